@@ -1,0 +1,28 @@
+//! Fixtures for testing Longarm from outside: real processes, real SSH servers and plain HTTP.
+//!
+//! Whatever a fixture starts ends when it is dropped. Fixtures panic when they cannot do their job,
+//! and need root, because each SSH host has mount and PID namespaces of its own.
+
+mod account;
+mod http;
+mod longarm;
+mod machine;
+mod mcp;
+mod port;
+mod process;
+mod relay;
+mod ssh_host;
+mod visit;
+mod wait;
+
+pub use account::{Account, Server, Token};
+pub use http::{Http, Reply, text_at};
+pub use longarm::{Longarm, LongarmBuilder};
+pub use machine::Machine;
+pub use mcp::{Mcp, McpReply, REVISIONS, ToolResult};
+pub use port::ReservedPort;
+pub use process::{Process, binary, target_dir};
+pub use relay::Relay;
+pub use ssh_host::{SshHost, SshHostBuilder};
+pub use visit::{Visit, VisitBuilder};
+pub use wait::{PATIENCE, eventually, until};

@@ -1,0 +1,83 @@
+//! The usual scene: one Longarm, one customer with one server, and an assistant that may work on it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::account::{Account, Server, Token};
+use crate::longarm::{Longarm, LongarmBuilder};
+use crate::mcp::ToolResult;
+use crate::relay::Relay;
+use crate::ssh_host::{SshHost, SshHostBuilder};
+
+pub struct VisitBuilder {
+    longarm: LongarmBuilder,
+    host: SshHostBuilder,
+}
+
+impl VisitBuilder {
+    /// A flag of `longarm up`.
+    pub fn flag(self, name: &str, value: &str) -> Self {
+        Self { longarm: self.longarm.flag(name, value), ..self }
+    }
+
+    pub fn host(self, host: SshHostBuilder) -> Self {
+        Self { host, ..self }
+    }
+
+    pub async fn start(self) -> Visit {
+        let (longarm, host) = tokio::join!(self.longarm.start(), self.host.start());
+        let account = longarm.account("acme").await;
+        let server = account.server("web", &host).await;
+        let token = account.token(&["servers:read", "servers:exec"]).await;
+        Visit { longarm, host, account, server, token }
+    }
+}
+
+pub struct Visit {
+    pub longarm: Longarm,
+    pub host: SshHost,
+    pub account: Account,
+    pub server: Server,
+    /// Has `servers:read` and `servers:exec`.
+    pub token: Token,
+}
+
+impl Visit {
+    pub async fn start() -> Self {
+        Self::builder().start().await
+    }
+
+    pub async fn to(host: SshHostBuilder) -> Self {
+        Self::builder().host(host).start().await
+    }
+
+    pub fn builder() -> VisitBuilder {
+        VisitBuilder { longarm: Longarm::builder(), host: SshHost::builder() }
+    }
+
+    /// Moves the visit to another server of the same account, which is cheaper than another Longarm.
+    pub async fn move_to(&mut self, host: SshHostBuilder) {
+        self.host = host.start().await;
+        self.server = self.account.server(&format!("web-{}", self.host.addr().port()), &self.host).await;
+    }
+
+    /// From now on Longarm reaches the server through the relay that this returns.
+    pub async fn through_relay(&self, each_way: Duration) -> Relay {
+        let relay = Relay::delayed(self.host.addr(), each_way);
+        self.account.change_server(&self.server, json!({"port": relay.addr().port()})).await;
+        relay
+    }
+
+    pub async fn run(&self, command: &str) -> ToolResult {
+        self.token.mcp.run(&self.server, command).await
+    }
+
+    pub async fn run_with(&self, command: &str, options: Value) -> ToolResult {
+        self.token.mcp.run_with(&self.server, command, options).await
+    }
+
+    pub async fn get_server(&self) -> ToolResult {
+        self.token.mcp.call("get_server", json!({"server_id": self.server.id})).await
+    }
+}
