@@ -1,0 +1,67 @@
+//! Longarm beside its peers and a bare SSH loop, against one server in one run. `tests/bench` builds and starts it.
+
+mod contender;
+mod floor;
+mod measure;
+mod peers;
+mod report;
+mod script;
+mod stage;
+mod stdio;
+mod usage;
+mod workloads;
+
+use std::num::NonZeroUsize;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use clap::{Parser, ValueEnum};
+
+use crate::contender::Name;
+use crate::peers::PeerPrograms;
+use crate::report::Report;
+use crate::stage::Stage;
+use crate::workloads::Workload;
+
+/// Prints a Markdown report. It fails on a wrong reply from Longarm, and never on a missed target.
+#[derive(Parser)]
+#[command(bin_name = "tests/bench")]
+struct Arguments {
+    /// The workloads to run [default: all]
+    workloads: Vec<Workload>,
+    /// The contenders to run, with commas between them [default: all]
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<Name>,
+    /// Run this many times the usual rounds, for steadier figures
+    #[arg(long, default_value = "1")]
+    repeat: NonZeroUsize,
+    #[command(flatten)]
+    programs: PeerPrograms,
+}
+
+fn chosen_or_all<T: ValueEnum + PartialEq>(chosen: &[T]) -> Vec<T> {
+    T::value_variants().iter().filter(|item| chosen.is_empty() || chosen.contains(item)).cloned().collect()
+}
+
+// One thread, because the client shares its cores with everything that it measures.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    let started = Instant::now();
+    let versions = arguments.programs.versions.clone();
+    let stage = Stage::start(chosen_or_all(&arguments.only), arguments.programs).await?;
+    let mut report = Report::new(&stage.contenders);
+    for workload in chosen_or_all(&arguments.workloads) {
+        eprintln!("{:>3} s: {workload:?}", started.elapsed().as_secs());
+        workload.run(&stage, arguments.repeat.get(), &mut report).await.with_context(|| format!("{workload:?}"))?;
+    }
+    println!(
+        "{report}\nMeasured in {} s on {} cores, with {versions}, against {}. For the peers' sake it allowed 100 \
+         sessions a login and offered only AES-GCM (Longarm and the floor choose 128 bits, the peers 256). \
+         Contenders took turns, and only replies with the right content count.",
+        started.elapsed().as_secs(),
+        std::thread::available_parallelism()?,
+        stage.host.sh("ssh -V 2>&1 | cut -d' ' -f1").await.trim(),
+    );
+    Ok(())
+}

@@ -1,0 +1,131 @@
+//! Takes turns between contenders, so that drift in the machine's speed hits all alike.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result};
+use futures::future::join_all;
+use tokio::time::sleep;
+
+use crate::contender::{Contender, Name};
+use crate::script::Script;
+use crate::stage::Field;
+use crate::usage::{Cpu, CpuMeter};
+
+/// The time between a reply and the next call of an unhurried caller.
+const PAUSE: Duration = Duration::from_millis(60);
+
+/// What one contender does before the next has its turn.
+#[derive(Clone, Copy)]
+pub enum Turn {
+    /// One caller, who pauses between calls.
+    Paced { calls: usize },
+    /// Callers who each send their next call as soon as they have a reply.
+    Rush { callers: usize, lasting: Duration },
+}
+
+#[derive(Default)]
+pub struct Samples {
+    /// Sorted.
+    latencies: Vec<Duration>,
+    /// One for each turn, sorted.
+    calls_a_second: Vec<f64>,
+    pub cpu: Cpu,
+    /// Errors and wrong replies, which count neither in the latencies nor in the rate.
+    pub failures: Vec<Error>,
+}
+
+impl Samples {
+    pub fn calls(&self) -> usize {
+        self.latencies.len()
+    }
+
+    fn attempts(&self) -> usize {
+        self.calls() + self.failures.len()
+    }
+
+    pub fn failed_percent(&self) -> f64 {
+        100.0 * self.failures.len() as f64 / self.attempts() as f64
+    }
+
+    pub fn latency_ms(&self, percentile: usize) -> f64 {
+        nearest_rank(&self.latencies, percentile).as_secs_f64() * 1e3
+    }
+
+    pub fn median_calls_a_second(&self) -> f64 {
+        nearest_rank(&self.calls_a_second, 50)
+    }
+
+    pub fn ms_per_call(&self, cpu: Duration) -> f64 {
+        cpu.as_secs_f64() * 1e3 / self.attempts() as f64
+    }
+}
+
+fn nearest_rank<T: Copy>(sorted: &[T], percentile: usize) -> T {
+    sorted[(sorted.len() * percentile).div_ceil(100) - 1]
+}
+
+pub async fn in_rounds(field: &Field, script: &Script, turn: Turn, rounds: usize) -> Result<BTreeMap<Name, Samples>> {
+    let mut results = BTreeMap::<Name, Samples>::new();
+    for round in 0..rounds {
+        for (name, contender) in field.iter().cycle().skip(round).take(field.len()) {
+            let samples = results.entry(*name).or_default();
+            take_turn(contender.as_ref(), script, turn, samples).await?;
+            // A peer's occasional failure is its own affair, and is reported. One of ours voids the run.
+            let tolerated = !matches!(name, Name::Longarm | Name::Floor) && samples.calls() > 0;
+            if !tolerated && let Some(failure) = samples.failures.pop() {
+                return Err(failure.context(name.title()));
+            }
+        }
+    }
+    for (name, samples) in &mut results {
+        samples.latencies.sort();
+        samples.calls_a_second.sort_by(f64::total_cmp);
+        if let Some(failure) = samples.failures.first() {
+            eprintln!("{} failed {} calls, the first with: {failure:#}", name.title(), samples.failures.len());
+        }
+    }
+    Ok(results)
+}
+
+async fn take_turn(contender: &dyn Contender, script: &Script, turn: Turn, samples: &mut Samples) -> Result<()> {
+    let meter = CpuMeter::start(contender.pid())?;
+    let started = Instant::now();
+    let outcomes = match turn {
+        Turn::Paced { calls } => paced(contender, script, calls).await,
+        Turn::Rush { callers, lasting } => {
+            let rushes = (0..callers).map(|caller| rush(contender, script, caller, started + lasting));
+            join_all(rushes).await.into_iter().flatten().collect()
+        }
+    };
+    let answered = outcomes.iter().flatten().count();
+    samples.calls_a_second.push(answered as f64 / started.elapsed().as_secs_f64());
+    for outcome in outcomes {
+        match outcome {
+            Ok(latency) => samples.latencies.push(latency),
+            Err(failure) => samples.failures.push(failure),
+        }
+    }
+    // Work put off until after the reply counts as CPU, and must not slow the next contender.
+    sleep(PAUSE).await;
+    meter.add_to(&mut samples.cpu)
+}
+
+async fn paced(contender: &dyn Contender, script: &Script, calls: usize) -> Vec<Result<Duration>> {
+    let mut outcomes = Vec::with_capacity(calls);
+    for call in 0..calls {
+        if call > 0 {
+            sleep(PAUSE).await;
+        }
+        outcomes.push(script.time(contender, 0).await);
+    }
+    outcomes
+}
+
+async fn rush(contender: &dyn Contender, script: &Script, caller: usize, until: Instant) -> Vec<Result<Duration>> {
+    let mut outcomes = Vec::new();
+    while outcomes.is_empty() || Instant::now() < until {
+        outcomes.push(script.time(contender, caller).await);
+    }
+    outcomes
+}

@@ -1,0 +1,125 @@
+//! What is measured, and the targets. Each workload starts its own contenders, so it gives the same result alone.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::contender::{CALLERS, Name};
+use crate::measure::{Samples, Turn, in_rounds};
+use crate::report::{Figures, Report, Target};
+use crate::script::Script;
+use crate::stage::{Link, Stage};
+use crate::usage::{peak_memory_mb, reset_peak_memory};
+
+/// Long enough to log in, fill pools and let a JIT compiler settle.
+const WARM_UP: Duration = Duration::from_millis(700);
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Workload {
+    /// `echo`, 60 ms between calls, over a relay that adds 40 ms a round trip
+    Relay,
+    /// The same on loopback, with CPU per call
+    Echo,
+    /// The same with 60 kB of output
+    Output,
+    /// 8 callers at once, with CPU per call
+    Callers,
+    /// 1 GB of output: time against the floor, and peak memory
+    Gigabyte,
+}
+
+impl Workload {
+    /// `repeat` multiplies the number of rounds.
+    pub async fn run(self, stage: &Stage, repeat: usize, report: &mut Report) -> Result<()> {
+        match self {
+            Self::Relay => {
+                let results = paced(stage, Link::Delayed, 0, 4 * repeat).await?;
+                add_latency(report, "`echo`, 40 ms link", &results, &[Target::HalfOfPeer, Target::MsOverFloor(3.0)]);
+            }
+            Self::Echo => {
+                let (work, results) = ("`echo`, loopback", paced(stage, Link::Loopback, 0, 7 * repeat).await?);
+                add_latency(report, work, &results, &[Target::HalfOfPeer]);
+                add_cpu(report, work, &results, &[Target::HalfOfPeer]);
+            }
+            Self::Output => {
+                let (work, results) = ("60 kB of output", paced(stage, Link::Loopback, 60_000, 4 * repeat).await?);
+                add_latency(report, work, &results, &[Target::HalfOfPeer]);
+                add_cpu(report, work, &results, &[Target::HalfOfPeer]);
+            }
+            Self::Callers => callers(stage, 5 * repeat, report).await?,
+            Self::Gigabyte => gigabyte(stage, 3 * repeat, report).await?,
+        }
+        Ok(())
+    }
+}
+
+type Results = BTreeMap<Name, Samples>;
+
+async fn paced(stage: &Stage, link: Link, bytes: usize, rounds: usize) -> Result<Results> {
+    let field = stage.field(&stage.contenders, link, 1).await?;
+    let script = Script::printing(bytes, &stage.host).await;
+    in_rounds(&field, &script, Turn::Rush { callers: 1, lasting: WARM_UP }, 1).await?;
+    in_rounds(&field, &script, Turn::Paced { calls: 10 }, rounds).await
+}
+
+async fn callers(stage: &Stage, rounds: usize, report: &mut Report) -> Result<()> {
+    let field = stage.field(&stage.contenders, Link::Loopback, CALLERS).await?;
+    let script = Script::printing(0, &stage.host).await;
+    let turn = Turn::Rush { callers: CALLERS, lasting: WARM_UP };
+    in_rounds(&field, &script, turn, 1).await?;
+    let results = in_rounds(&field, &script, turn, rounds).await?;
+
+    let work = format!("`echo`, {CALLERS} callers");
+    report.add(&work, "calls a second", each(&results, Samples::median_calls_a_second), &[Target::TwicePeer]);
+    add_latency(report, &work, &results, &[]);
+    add_cpu(report, &work, &results, &[Target::HalfOfPeer]);
+    Ok(())
+}
+
+async fn gigabyte(stage: &Stage, rounds: usize, report: &mut Report) -> Result<()> {
+    let mut names = stage.contenders.clone();
+    names.retain(|name| matches!(name, Name::Longarm | Name::Floor));
+    let field = stage.field(&names, Link::Loopback, 1).await?;
+    let longarm = field.iter().find(|(name, _)| *name == Name::Longarm).map(|(_, longarm)| longarm.pid());
+
+    let small = Script::printing(60_000, &stage.host).await;
+    in_rounds(&field, &small, Turn::Paced { calls: 2 }, 1).await?;
+    longarm.map(reset_peak_memory).transpose()?;
+    in_rounds(&field, &small, Turn::Paced { calls: 2 }, 1).await?;
+    let baseline = longarm.map(peak_memory_mb).transpose()?;
+    let results =
+        in_rounds(&field, &Script::printing(1_000_000_000, &stage.host).await, Turn::Paced { calls: 1 }, rounds)
+            .await?;
+
+    let work = "1 GB of output";
+    let times = each(&results, |samples| samples.latency_ms(50));
+    report.add(work, &format!("median ms of {rounds}"), times, &[Target::PercentOverFloor(10.0)]);
+    add_cpu(report, work, &results, &[]);
+    if let Some((pid, baseline)) = longarm.zip(baseline) {
+        report.add(work, "peak MB with 60 kB of output", [(Name::Longarm, baseline)].into(), &[]);
+        let flat = Target::MbOver { baseline, allowed: 10.0 };
+        report.add(work, "peak MB", [(Name::Longarm, peak_memory_mb(pid)?)].into(), &[flat]);
+    }
+    Ok(())
+}
+
+fn each(results: &Results, figure: impl Fn(&Samples) -> f64) -> Figures {
+    results.iter().map(|(name, samples)| (*name, figure(samples))).collect()
+}
+
+fn add_latency(report: &mut Report, work: &str, results: &Results, targets: &[Target]) {
+    let fewest = results.values().map(Samples::calls).min().unwrap_or_default();
+    report.add(work, "median ms", each(results, |samples| samples.latency_ms(50)), targets);
+    report.add(work, &format!("p99 ms, of {fewest}+ calls"), each(results, |samples| samples.latency_ms(99)), &[]);
+    if results.values().any(|samples| !samples.failures.is_empty()) {
+        report.add(work, "% of calls failed", each(results, Samples::failed_percent), &[]);
+    }
+}
+
+fn add_cpu(report: &mut Report, work: &str, results: &Results, targets: &[Target]) {
+    report.add(work, "CPU ms a call", each(results, |samples| samples.ms_per_call(samples.cpu.own)), targets);
+    let mut postgres = each(results, |samples| samples.ms_per_call(samples.cpu.descendants));
+    postgres.retain(|name, _| *name == Name::Longarm);
+    report.add(work, "Postgres CPU ms a call", postgres, &[]);
+}
