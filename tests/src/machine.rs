@@ -9,6 +9,7 @@ use std::process::Stdio;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{Pid, geteuid};
 use tokio::io::AsyncWriteExt;
+use tokio::process::{Child, Command};
 
 use crate::process::{Process, read_text};
 use crate::wait::until;
@@ -40,6 +41,22 @@ impl Machine {
         self.sh_with(script, &[], b"").await
     }
 
+    /// Starts a script with pipes for all three streams.
+    pub fn spawn(&self, script: &str, args: &[&str]) -> Child {
+        Command::new("nsenter")
+            .arg(format!("--mount={}", self.namespace("mnt")))
+            .arg(format!("--pid={}", self.namespace("pid_for_children")))
+            .args(["dash", "-ec", &format!("cd\n{script}"), "sh"])
+            .args(args)
+            .env_clear()
+            .envs([("PATH", PATH), ("HOME", "/root")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .expect("starting nsenter")
+    }
+
     pub async fn write(&self, path: &str, content: impl AsRef<[u8]>) {
         self.sh_with(r#"cat >"$1""#, &[path], content.as_ref()).await;
     }
@@ -63,6 +80,12 @@ impl Machine {
     /// Waits until the file exists.
     pub async fn gets(&self, path: &str) {
         until(&format!("{path} exists"), async || self.has(path)).await;
+    }
+
+    /// Waits until the file has this many lines.
+    pub async fn gets_lines(&self, path: &str, lines: usize) {
+        let enough = async || self.has(path) && self.read(path).lines().count() >= lines;
+        until(&format!("{path} has {lines} lines"), enough).await;
     }
 
     /// The ids, as seen from outside, of the machine's live processes other than its process 1.
@@ -105,18 +128,7 @@ impl Machine {
     }
 
     async fn sh_with(&self, script: &str, args: &[&str], input: &[u8]) -> String {
-        let mut child = tokio::process::Command::new("nsenter")
-            .arg(format!("--mount={}", self.namespace("mnt")))
-            .arg(format!("--pid={}", self.namespace("pid_for_children")))
-            .args(["dash", "-ec", &format!("cd\n{script}"), "sh"])
-            .args(args)
-            .env_clear()
-            .envs([("PATH", PATH), ("HOME", "/root")])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .expect("starting nsenter");
+        let mut child = self.spawn(script, args);
         child.stdin.take().expect("a pipe").write_all(input).await.expect("feeding a script");
         let output = child.wait_with_output().await.expect("waiting for nsenter");
         assert!(output.status.success(), "`{script}`: {}: {}", output.status, String::from_utf8_lossy(&output.stderr));

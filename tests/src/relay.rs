@@ -141,9 +141,9 @@ impl Relay {
         self.change(|state| state.cut_at = Some(state.bytes_to_server + bytes));
     }
 
-    /// Whether the cut that [`Self::cut_after`] ordered is still to come.
-    pub fn cut_is_pending(&self) -> bool {
-        self.shared.state.lock().cut_at.is_some()
+    /// Takes back a [`Self::cut_after`] that has not acted yet.
+    pub fn cancel_cut(&self) {
+        self.change(|state| state.cut_at = None);
     }
 
     fn change(&self, change: impl FnOnce(&mut State)) {

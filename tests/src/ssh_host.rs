@@ -4,6 +4,8 @@ use std::net::SocketAddr;
 use std::ops::Deref;
 use std::path::Path;
 
+use tokio::process::Command;
+
 use crate::machine::Machine;
 use crate::port::ReservedPort;
 use crate::process::print_if_failing;
@@ -165,10 +167,25 @@ impl SshHost {
 
     /// Makes and authorizes a key for some other SSH client, and saves its private half at `path`, outside the machine.
     pub async fn issue_client_key(&self, path: &Path) {
-        let made =
-            tokio::process::Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(path).status();
+        let made = Command::new("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f"]).arg(path).status();
         assert!(made.await.expect("starting ssh-keygen").success(), "ssh-keygen failed");
         self.authorize(&std::fs::read_to_string(path.with_added_extension("pub")).expect("the public key")).await;
+    }
+
+    /// What `ssh host command` prints, with OpenSSH's own client.
+    pub async fn plain_ssh(&self, command: &str) -> String {
+        let dir = tempfile::tempdir().expect("a temporary directory");
+        self.issue_client_key(&dir.path().join("key")).await;
+        let output = Command::new("ssh")
+            .current_dir(&dir)
+            .args(["-F", "none", "-i", "key", "-oIdentitiesOnly=yes", "-oIdentityAgent=none", "-oBatchMode=yes"])
+            .args(["-oUserKnownHostsFile=known", "-oStrictHostKeyChecking=accept-new"])
+            .args(["-p", &self.addr().port().to_string(), "root@127.0.0.1", command])
+            .output()
+            .await
+            .expect("starting ssh");
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8_lossy(&output.stdout).into_owned()
     }
 
     pub async fn remove_authorized_keys(&self) {

@@ -10,6 +10,9 @@ use crate::mcp::ToolResult;
 use crate::relay::Relay;
 use crate::ssh_host::{SshHost, SshHostBuilder};
 
+/// A line for `~/.bashrc` that adds each shell's process id to the file `shells`.
+pub const COUNT_SHELLS: &str = "echo $$ >>~/shells";
+
 pub struct VisitBuilder {
     longarm: LongarmBuilder,
     host: SshHostBuilder,
@@ -75,6 +78,12 @@ impl Visit {
 
     pub async fn run_with(&self, command: &str, options: Value) -> ToolResult {
         self.token.mcp.run_with(&self.server, command, options).await
+    }
+
+    /// Runs a command, and waits until Longarm has the next shell waiting. The host needs [`COUNT_SHELLS`].
+    pub async fn warm_up(&self) {
+        let shells: usize = self.run("wc -l <shells").await.stdout().trim().parse().expect("a number");
+        self.host.gets_lines("shells", shells + 1).await;
     }
 
     pub async fn get_server(&self) -> ToolResult {
