@@ -1,1 +1,60 @@
-fn main() {}
+//! Longarm's control plane: accounts, credentials, limits and records, and the interfaces in front of them.
+
+mod accounts;
+mod admin;
+mod api;
+mod app;
+mod db;
+mod error;
+mod executions;
+mod executors;
+mod fields;
+mod gate;
+mod http;
+mod limits;
+mod mcp;
+mod operation;
+mod servers;
+mod service;
+mod settings;
+mod tokens;
+mod tools;
+mod up;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Lets AI assistants run commands on servers, without ever holding a key
+#[derive(Parser)]
+#[command(name = "longarm", version)]
+enum Command {
+    /// Run the whole product on this machine
+    Up(Box<up::Up>),
+    /// Manage accounts, servers, shares and tokens through the operator API
+    Admin(admin::Admin),
+    /// Print an OpenAPI document
+    Openapi { api: api::Api },
+}
+
+fn main() -> ExitCode {
+    let result = match Command::parse() {
+        Command::Up(up) => block_on(up.run()),
+        Command::Admin(admin) => block_on(admin.run()),
+        Command::Openapi { api } => admin::print(&format!("{:#}", api.document())),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(work)
+}

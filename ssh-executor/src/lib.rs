@@ -1,0 +1,22 @@
+//! The part of Longarm that speaks SSH. It holds the management keys and has no database.
+//!
+//! The control plane sees only the [`protocol::Executor`] interface; [`LocalExecutor`] does the work.
+
+mod capture;
+mod egress;
+mod execution;
+mod handover;
+mod host_key;
+mod keys;
+mod launcher;
+mod ledger;
+mod local;
+pub mod process;
+pub mod protocol;
+pub mod secret;
+mod settings;
+mod ssh;
+
+pub use host_key::{HostKey, HostKeyError};
+pub use local::LocalExecutor;
+pub use settings::Settings;

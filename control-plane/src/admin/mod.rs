@@ -1,0 +1,125 @@
+//! `longarm admin`: a thin client of the operator API.
+
+mod commands;
+mod table;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, bail};
+use longarm_executor::secret::Secret;
+use reqwest::Method;
+use serde_json::{Value, json};
+use url::Url;
+
+use self::commands::Invocation;
+
+#[derive(clap::Args)]
+#[command(subcommand_required = true, arg_required_else_help = true, next_help_heading = "Connection and output")]
+pub struct Admin {
+    /// The ops listener
+    #[arg(long, global = true, env = "LONGARM_OPS_URL", default_value = "http://127.0.0.1:8081", value_name = "URL")]
+    ops_url: Url,
+
+    /// A file that holds the operator token; LONGARM_OPERATOR_TOKEN may hold the token itself
+    #[arg(long, global = true, env = "LONGARM_OPERATOR_TOKEN_FILE", value_name = "FILE")]
+    operator_token_file: Option<PathBuf>,
+
+    /// Take the operator token from this data directory of `longarm up`
+    #[arg(long, global = true, env = "LONGARM_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+
+    /// Print the API's JSON instead of a table
+    #[arg(long, global = true, env = "LONGARM_JSON")]
+    json: bool,
+
+    #[command(subcommand)]
+    invocation: Invocation,
+}
+
+struct Client {
+    http: reqwest::Client,
+    base: Url,
+    token: Secret,
+}
+
+impl Admin {
+    pub async fn run(self) -> anyhow::Result<()> {
+        // The token goes to the ops listener alone, never to a proxy from the environment.
+        let http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60)).build()?;
+        let client = Client { http, token: self.token()?, base: self.ops_url };
+        let Invocation { endpoint, path_values, fields } = self.invocation;
+        let mut path = endpoint.path.to_owned();
+        for (name, value) in path_values {
+            let id = match value.trim().parse::<uuid::Uuid>() {
+                Ok(id) => id.to_string(),
+                Err(_) if name == "account_id" => client.account_named(&value).await?,
+                Err(_) => bail!("{value:?} is not a UUID; the list commands show ids"),
+            };
+            path = path.replace(&format!("{{{name}}}"), &id);
+        }
+        let request = client.request(endpoint.method.clone(), &path)?;
+        let reply = client
+            .send(match endpoint.has_body() {
+                true => request.json(&crate::api::schema::from_text(
+                    &endpoint.input,
+                    fields.iter().map(|(name, value)| (name.into(), value.into())),
+                )?),
+                false => request.query(&fields),
+            })
+            .await?;
+        print(&match (self.json, reply) {
+            (true, Value::Null) => json!({}).to_string(),
+            (true, reply) => format!("{reply:#}"),
+            (false, Value::Null) => "Done.".to_owned(),
+            (false, reply) => table::render(&reply, endpoint.columns),
+        })
+    }
+
+    fn token(&self) -> anyhow::Result<Secret> {
+        match (&self.operator_token_file, std::env::var("LONGARM_OPERATOR_TOKEN"), &self.data_dir) {
+            (Some(file), ..) => Secret::read(file),
+            (_, Ok(token), _) => Secret::parse(&token).context("LONGARM_OPERATOR_TOKEN"),
+            (.., Some(data_dir)) => Secret::read(&data_dir.join("operator-token")),
+            _ => bail!("no operator token: give --data-dir or --operator-token-file, or set LONGARM_OPERATOR_TOKEN"),
+        }
+    }
+}
+
+impl Client {
+    fn request(&self, method: Method, path: &str) -> anyhow::Result<reqwest::RequestBuilder> {
+        Ok(self.http.request(method, self.base.join(path)?).bearer_auth(self.token.expose()))
+    }
+
+    async fn send(&self, request: reqwest::RequestBuilder) -> anyhow::Result<Value> {
+        let response = request.send().await.with_context(|| format!("cannot reach {} (--ops-url)", self.base))?;
+        let status = response.status();
+        if status == reqwest::StatusCode::NO_CONTENT {
+            return Ok(Value::Null);
+        }
+        let reply: Value =
+            response.json().await.with_context(|| format!("{} answered {status}, and no JSON", self.base))?;
+        if !status.is_success() {
+            bail!("{}: {}", table::cell(&reply["code"]), table::cell(&reply["detail"]));
+        }
+        Ok(reply)
+    }
+
+    async fn account_named(&self, name: &str) -> anyhow::Result<String> {
+        let found = self.send(self.request(Method::GET, "/api/v1/accounts")?.query(&[("name", name)])).await?;
+        match found["items"].as_array().map(Vec::as_slice) {
+            Some([account]) => Ok(table::cell(&account["id"])),
+            Some([_, _, ..]) => bail!("several accounts are called {name:?}; give the id of one"),
+            _ => bail!("not_found: no account is called {name:?}"),
+        }
+    }
+}
+
+/// Unlike `println!`, it does not panic when the reader has had enough, as `head` does.
+pub fn print(text: &str) -> anyhow::Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,105 @@
+//! The operator API, on the ops listener.
+
+use std::sync::{Arc, LazyLock};
+
+use axum::http::{HeaderMap, Method};
+use axum::routing::get;
+use axum::{Json, Router};
+use futures::FutureExt;
+use longarm_executor::secret::Secret;
+
+use super::{Api, Endpoint, endpoint};
+use crate::accounts::{CreateAccount, DeleteAccount, GetAccount, ListAccounts, UpdateAccount};
+use crate::app::App;
+use crate::error::{Code, Error, Result};
+use crate::executions::{GetExecution, ListExecutions};
+use crate::fields::AccountId;
+use crate::http::bearer;
+use crate::operation::{Arguments, InAccount, Operation, Operator, parse, perform};
+use crate::servers::registry::{CreateServer, DeleteServer, GetOwnServer, ListOwnServers, UpdateServer};
+use crate::servers::shares::{AcceptShare, CreateShare, DeleteShare, ListShares};
+use crate::tokens::{CreateToken, ListTokens, RevokeToken, TokenDigest};
+
+/// A name such as `servers_create` is also the command `longarm admin servers create`.
+#[rustfmt::skip]
+pub static ALL: LazyLock<Vec<Endpoint<Operator>>> = LazyLock::new(|| {
+    const GET: Method = Method::GET;
+    const POST: Method = Method::POST;
+    const PATCH: Method = Method::PATCH;
+    const DELETE: Method = Method::DELETE;
+    vec![
+        global::<CreateAccount>("accounts_create", POST, "/api/v1/accounts").creates(),
+        global::<ListAccounts>("accounts_list", GET, "/api/v1/accounts")
+            .columns(&["id", "name", "external_id", "commands_per_minute", "calls_per_minute", "suspended"]),
+        scoped::<GetAccount>("accounts_show", GET, "/api/v1/accounts/{account_id}"),
+        scoped::<UpdateAccount>("accounts_update", PATCH, "/api/v1/accounts/{account_id}"),
+        scoped::<DeleteAccount>("accounts_delete", DELETE, "/api/v1/accounts/{account_id}"),
+
+        scoped::<CreateServer>("servers_create", POST, "/api/v1/accounts/{account_id}/servers").creates(),
+        scoped::<ListOwnServers>("servers_list", GET, "/api/v1/accounts/{account_id}/servers")
+            .columns(&["id", "name", "user", "host", "port", "tags", "serviced"]),
+        scoped::<GetOwnServer>("servers_show", GET, "/api/v1/accounts/{account_id}/servers/{server_id}"),
+        scoped::<UpdateServer>("servers_update", PATCH, "/api/v1/accounts/{account_id}/servers/{server_id}"),
+        scoped::<DeleteServer>("servers_delete", DELETE, "/api/v1/accounts/{account_id}/servers/{server_id}"),
+
+        scoped::<CreateShare>("shares_create", POST, "/api/v1/accounts/{account_id}/servers/{server_id}/shares").creates(),
+        scoped::<ListShares>("shares_list", GET, "/api/v1/accounts/{account_id}/shares")
+            .columns(&["id", "server_name", "owner_account_id", "with_account_id", "access", "accepted_at"]),
+        scoped::<AcceptShare>("shares_accept", POST, "/api/v1/accounts/{account_id}/shares/{share_id}/accept"),
+        scoped::<DeleteShare>("shares_delete", DELETE, "/api/v1/accounts/{account_id}/shares/{share_id}"),
+
+        scoped::<CreateToken>("tokens_create", POST, "/api/v1/accounts/{account_id}/tokens").creates(),
+        scoped::<ListTokens>("tokens_list", GET, "/api/v1/accounts/{account_id}/tokens")
+            .columns(&["id", "name", "prefix", "scopes", "expires_at", "last_used_at", "revoked_at"]),
+        scoped::<RevokeToken>("tokens_revoke", DELETE, "/api/v1/accounts/{account_id}/tokens/{token_id}"),
+
+        scoped::<ListExecutions>("executions_list", GET, "/api/v1/accounts/{account_id}/executions")
+            .columns(&["id", "started_at", "tool", "server_name", "state", "exit_code", "error", "duration_ms"]),
+        scoped::<GetExecution>("executions_show", GET, "/api/v1/accounts/{account_id}/executions/{execution_id}"),
+    ]
+});
+
+fn global<O: Operation<Context = Operator>>(
+    name: &'static str,
+    method: Method,
+    path: &'static str,
+) -> Endpoint<Operator> {
+    Endpoint::new::<O, _>(
+        name,
+        method,
+        path,
+        |operator, arguments| async move { perform::<O>(&operator, arguments).await },
+    )
+}
+
+fn scoped<O: Operation<Context = InAccount>>(
+    name: &'static str,
+    method: Method,
+    path: &'static str,
+) -> Endpoint<Operator> {
+    Endpoint::new::<O, _>(name, method, path, |operator, mut arguments| async move {
+        perform::<O>(&enter_account(operator, &mut arguments).await?, arguments).await
+    })
+}
+
+async fn enter_account(Operator { app }: Operator, arguments: &mut Arguments) -> Result<InAccount> {
+    let id: AccountId = parse(arguments.remove("account_id").unwrap_or_default())
+        .map_err(|_| Error::invalid("account_id: not a UUID"))?;
+    let found = app
+        .db
+        .prompt(|db| sqlx::query_scalar("SELECT id FROM accounts WHERE id = $1").bind(id).fetch_optional(db).boxed());
+    let account = found.await?.ok_or_else(|| Error::not_found("account"))?;
+    Ok(InAccount { app, account })
+}
+
+pub fn routes(app: Arc<App>, token: &Secret) -> Router {
+    // Comparing digests leaks nothing useful through timing.
+    let expected = TokenDigest::of(token.expose());
+    let authenticate = move |headers: &HeaderMap| {
+        std::future::ready(match bearer(headers) {
+            Some(token) if TokenDigest::of(token) == expected => Ok(Operator { app: app.clone() }),
+            _ => Err(Code::Unauthenticated.with("send the operator token in the header 'Authorization: Bearer ...'")),
+        })
+    };
+    endpoint::routes(ALL.iter(), authenticate).route("/api/v1/openapi.json", get(Json(Api::Operator.document())))
+}

@@ -1,0 +1,102 @@
+//! JSON Schemas of operations, and what they say about reading text.
+
+use std::borrow::Cow;
+
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
+use schemars::{JsonSchema, Schema};
+use serde_json::{Value, json};
+
+use crate::error::{Error, Result};
+use crate::operation::Arguments;
+
+pub fn of_input<T: JsonSchema>() -> Value {
+    generate::<T>(SchemaSettings::draft2020_12().for_deserialize())
+}
+
+pub fn of_output<T: JsonSchema>() -> Value {
+    generate::<T>(SchemaSettings::draft2020_12().for_serialize())
+}
+
+/// Inlined and without Rust's number formats, since several MCP clients fail on `$ref` and on unknown formats.
+fn generate<T: JsonSchema>(settings: SchemaSettings) -> Value {
+    let tidy = RecursiveTransform(|schema: &mut Schema| {
+        schema.remove("title");
+        if schema.get("format").is_some_and(|format| format != "uuid" && format != "date-time") {
+            schema.remove("format");
+        }
+        if let Some(Value::String(description)) = schema.get_mut("description") {
+            *description = description.replace('\n', " ");
+        }
+    });
+    let settings = settings.with(|settings| (settings.inline_subschemas, settings.meta_schema) = (true, None));
+    settings.with_transform(tidy).into_generator().into_root_schema_for::<T>().to_value()
+}
+
+/// Without lists of types, which some model APIs reject: an optional field drops `null`, and others use `anyOf`.
+pub fn portable(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    let required = schema["required"].clone();
+    for (name, field) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        *field = portable(field);
+        let (only_type, Some(field)) = (json!(type_of(field)), field.as_object_mut()) else { continue };
+        if !field.get("type").is_some_and(Value::is_array) {
+            continue;
+        }
+        if required.as_array().is_some_and(|required| required.contains(&json!(name))) {
+            field.shift_remove("type");
+            field.insert("anyOf".to_owned(), json!([{ "type": only_type }, { "type": "null" }]));
+        } else {
+            field.insert("type".to_owned(), only_type);
+            field
+                .get_mut("enum")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .for_each(|values| values.retain(|value| !value.is_null()));
+        }
+    }
+    if let Some(items) = schema.get_mut("items") {
+        *items = portable(items);
+    }
+    schema
+}
+
+/// A field's type, apart from `null`.
+pub fn type_of(field: &Value) -> &str {
+    let types = field["type"].as_array().map_or(std::slice::from_ref(&field["type"]), Vec::as_slice);
+    types.iter().filter_map(Value::as_str).find(|name| *name != "null").unwrap_or("string")
+}
+
+pub fn requires(schema: &Value, field: &str) -> bool {
+    schema["required"].as_array().is_some_and(|required| required.iter().any(|name| name == field))
+}
+
+/// Types the text of a query string or a command line. What does not fit stays text, for the operation to refuse.
+pub fn from_text<'a>(schema: &Value, pairs: impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)>) -> Result<Arguments> {
+    let mut arguments = Arguments::new();
+    for (name, text) in pairs {
+        let value = match type_of(&schema["properties"][&*name]) {
+            "array" => {
+                let items = text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Value::from);
+                arguments
+                    .entry(name)
+                    .or_insert(json!([]))
+                    .as_array_mut()
+                    .into_iter()
+                    .for_each(|list| list.extend(items.clone()));
+                continue;
+            }
+            "boolean" => match text.trim().to_lowercase().as_str() {
+                "true" | "yes" | "on" => json!(true),
+                "false" | "no" | "off" => json!(false),
+                _ => json!(text),
+            },
+            "integer" | "number" => text.trim().parse().map_or_else(|_| json!(text), Value::Number),
+            _ => json!(text),
+        };
+        if arguments.insert(name.to_string(), value).is_some() {
+            return Err(Error::invalid(format!("{name:.100}: is given twice")));
+        }
+    }
+    Ok(arguments)
+}

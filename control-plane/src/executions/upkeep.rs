@@ -1,0 +1,73 @@
+//! What keeps records true when no caller is there to close them.
+
+use std::collections::HashMap;
+
+use futures::FutureExt;
+use longarm_executor::protocol::Settle;
+use uuid::Uuid;
+
+use crate::app::App;
+use crate::error::Result;
+use crate::fields::ExecutionId;
+
+/// Stores the outcomes that are known, tells the executors so, and fetches those that no call has seen.
+pub async fn settle(app: &App) -> Result<()> {
+    exchange(app, HashMap::new()).await;
+    app.outcomes.store(&app.db).await
+}
+
+/// Closes records that were committed, but whose command never reached its executor.
+pub async fn sweep(app: &App) -> Result<()> {
+    let open: Vec<(Uuid, Vec<Uuid>)> = app
+        .db
+        .prompt(|db| {
+            sqlx::query_as(
+                "SELECT executor_boot_id, array_agg(id) FROM executions
+                 WHERE ended_at IS NULL AND started_at < now() - interval '10 seconds' GROUP BY 1",
+            )
+            .fetch_all(db)
+            .boxed()
+        })
+        .await?;
+    exchange(app, open.into_iter().collect()).await;
+    Ok(())
+}
+
+/// Closes the records of executors that are gone. Their commands may have run.
+pub async fn close_orphans(app: &App) -> Result<()> {
+    let alive: Vec<_> = app.executors.all().iter().map(|executor| executor.boot_id()).collect();
+    sqlx::query(
+        "UPDATE executions SET ended_at = now(), error = 'outcome_unknown'
+         WHERE ended_at IS NULL AND executor_boot_id <> ALL ($1)",
+    )
+    .bind(alive)
+    .execute(&app.db.pool)
+    .await?;
+    Ok(())
+}
+
+pub async fn tend_partitions(app: &App, keep_months: Option<u16>) -> Result<()> {
+    sqlx::query("SELECT tend_partitions('executions', $1)")
+        .bind(keep_months.map(i32::from))
+        .execute(&app.db.pool)
+        .await?;
+    Ok(())
+}
+
+async fn exchange(app: &App, mut open: HashMap<Uuid, Vec<Uuid>>) {
+    // An executor that misses what was stored offers it again, and the repeat changes nothing.
+    let mut stored = app.outcomes.take_stored();
+    let exchanges = app.executors.all().into_iter().map(|executor| {
+        let boot_id = executor.boot_id();
+        let request = Settle {
+            stored: stored.remove(&boot_id).unwrap_or_default(),
+            open: open.remove(&boot_id).unwrap_or_default(),
+        };
+        async move {
+            for outcome in executor.settle(request).await.unwrap_or_default() {
+                app.outcomes.queue(ExecutionId(outcome.execution), boot_id, outcome.into());
+            }
+        }
+    });
+    futures::future::join_all(exchanges).await;
+}

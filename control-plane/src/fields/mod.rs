@@ -1,0 +1,12 @@
+//! The validated values that operations take.
+
+mod ids;
+mod page;
+mod text;
+mod time;
+
+pub use ids::*;
+pub use page::{Cursor, Page, PageSize};
+pub(crate) use text::text_field;
+pub use text::{ExternalId, Name, SearchText, Tags};
+pub use time::Moment;

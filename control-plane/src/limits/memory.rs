@@ -1,0 +1,59 @@
+//! Sliding windows held in this process.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Claim, Limit, Verdict, WINDOW};
+use crate::fields::AccountId;
+
+#[derive(Default)]
+pub struct Windows(Mutex<State>);
+
+#[derive(Default)]
+struct State {
+    /// The times of the latest calls, oldest first. Only as many as the limit are needed, which bounds memory.
+    calls: HashMap<(AccountId, Limit), VecDeque<Instant>>,
+    swept_at: Option<Instant>,
+}
+
+impl Windows {
+    pub(super) fn take(&self, account: AccountId, claims: &[Claim]) -> Vec<Verdict> {
+        let (mut state, now) = (self.0.lock(), Instant::now());
+        if state.swept_at.is_none_or(|at| now - at > WINDOW) {
+            state.swept_at = Some(now);
+            state.calls.retain(|_, times| times.back().is_some_and(|last| now - *last < WINDOW));
+        }
+        let verdict = |claim: &Claim| {
+            let times = state.calls.entry((account, claim.limit)).or_default();
+            while times.pop_front_if(|time| now - *time >= WINDOW).is_some() {}
+            times.push_back(now);
+            let excess = times.len().saturating_sub(claim.most);
+            times.drain(..excess);
+            let oldest = times.front().filter(|_| times.len() == claim.most);
+            Verdict { refused: excess > 0, full_for: oldest.map_or(Duration::ZERO, |time| *time + WINDOW - now) }
+        };
+        claims.iter().map(verdict).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_window_slides_and_refused_calls_count() {
+        let (windows, account) = (Windows::default(), AccountId::new());
+        let mut seen = Vec::new();
+        for pause in [0, 50, 5, 6, 54, 1] {
+            advance(Duration::from_secs(pause)).await;
+            let verdict = windows.take(account, &[Claim { limit: Limit::Calls, most: 2 }])[0];
+            seen.push((verdict.refused, verdict.full_for.as_secs()));
+        }
+        assert_eq!(seen, [(false, 0), (false, 10), (true, 55), (true, 54), (false, 6), (true, 59)]);
+    }
+}

@@ -1,0 +1,98 @@
+//! How much an account may do in any 60 seconds. Calls that are refused count too.
+
+mod memory;
+
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::error::{Code, Error, Result};
+use crate::fields::AccountId;
+
+const WINDOW: Duration = Duration::from_secs(60);
+const HIGHEST_LIMIT: i64 = 1_000_000_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+pub enum Limit {
+    #[strum(to_string = "tool calls")]
+    Calls,
+    #[strum(to_string = "commands")]
+    Commands,
+}
+
+/// What a call counts as.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cost {
+    Call,
+    Command,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, sqlx::Type)]
+#[serde(try_from = "i64")]
+#[schemars(extend("minimum" = 1, "maximum" = HIGHEST_LIMIT))]
+#[sqlx(transparent)]
+pub struct PerMinute(i32);
+
+impl PerMinute {
+    pub const COMMANDS: Self = Self(30);
+    pub const CALLS: Self = Self(120);
+}
+
+impl TryFrom<i64> for PerMinute {
+    type Error = String;
+
+    fn try_from(limit: i64) -> Result<Self, String> {
+        match limit {
+            1..=HIGHEST_LIMIT => Ok(Self(limit as i32)),
+            _ => Err(format!("must be from 1 to {HIGHEST_LIMIT}")),
+        }
+    }
+}
+
+#[derive(Clone, Copy, sqlx::FromRow)]
+pub struct Allowance {
+    commands_per_minute: PerMinute,
+    calls_per_minute: PerMinute,
+}
+
+/// One unit, to be taken from one limit.
+#[derive(Clone, Copy)]
+struct Claim {
+    limit: Limit,
+    most: usize,
+}
+
+/// A back end's answer to a claim.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Verdict {
+    refused: bool,
+    /// Until the same claim would be granted.
+    full_for: Duration,
+}
+
+#[derive(Default)]
+pub struct Limiter {
+    memory: memory::Windows,
+}
+
+impl Limiter {
+    pub async fn take(&self, account: AccountId, allowance: Allowance, cost: Cost) -> Result<()> {
+        let claims = [
+            Claim { limit: Limit::Calls, most: allowance.calls_per_minute.0 as usize },
+            Claim { limit: Limit::Commands, most: allowance.commands_per_minute.0 as usize },
+        ];
+        let claims = if cost == Cost::Command { &claims[..] } else { &claims[..1] };
+        let verdicts = self.memory.take(account, claims);
+        let Some((Claim { limit, most }, _)) = claims.iter().zip(&verdicts).find(|(_, verdict)| verdict.refused) else {
+            return Ok(());
+        };
+        let seconds =
+            verdicts.iter().map(|verdict| verdict.full_for.as_millis().div_ceil(1000) as u64).fold(1, u64::max);
+        let message = format!(
+            "this account may make {most} {limit} a minute, so nothing ran. Try again in {seconds} seconds; calls made \
+             before then count too."
+        );
+        Err(Error { retry_after: Some(Duration::from_secs(seconds)), ..Code::RateLimited.with(message) })
+    }
+}

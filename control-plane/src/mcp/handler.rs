@@ -1,0 +1,117 @@
+//! The tools as MCP sees them.
+
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use axum::http::request::Parts;
+use rmcp::model::{
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::Value;
+
+use crate::api::schema;
+use crate::error::Error;
+use crate::limits::Cost;
+use crate::tokens::Caller;
+use crate::tools::{self, Effect, Entry};
+
+const PROGRESS_EVERY: Duration = Duration::from_secs(1);
+const REVISIONS: &[ProtocolVersion] = &[
+    ProtocolVersion::V_2025_03_26,
+    ProtocolVersion::V_2025_06_18,
+    ProtocolVersion::V_2025_11_25,
+    ProtocolVersion::V_2026_07_28,
+];
+
+static TOOLS: LazyLock<Vec<(&Entry, Tool)>> =
+    LazyLock::new(|| tools::ALL.iter().map(|entry| (entry, describe(entry))).collect());
+
+#[derive(Clone)]
+pub struct Handler;
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("longarm", env!("CARGO_PKG_VERSION")))
+            .with_instructions(include_str!("instructions.md"))
+    }
+
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        REVISIONS.into()
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let caller = caller(&context)?;
+        let allowed = TOOLS.iter().filter(|(entry, _)| caller.has(entry.spec.scope)).map(|(_, tool)| tool.clone());
+        // Private, because the list depends on the token.
+        Ok(ListToolsResult::with_all_items(allowed.collect()).with_ttl_ms(60_000).with_cache_scope(CacheScope::Private))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let caller = caller(&context)?.clone();
+        let Some(tool) = tools::ALL.iter().find(|tool| tool.spec.name == request.name) else {
+            let _ = caller.app.limiter.take(caller.account(), caller.allowance(), Cost::Call).await;
+            return Err(ErrorData::invalid_params(format!("there is no tool {:.100}", request.name), None));
+        };
+        let result = tokio::select! {
+            biased;
+            result = tool.endpoint.call(caller, request.arguments.unwrap_or_default()) => result,
+            never = report_progress(&context) => match never {},
+        };
+        Ok(result.map_or_else(failed, CallToolResult::structured).into())
+    }
+}
+
+fn caller(context: &RequestContext<RoleServer>) -> Result<&Caller, ErrorData> {
+    let caller = context.extensions.get::<Parts>().and_then(|request| request.extensions.get());
+    caller.ok_or_else(|| ErrorData::internal_error("the request was not authenticated", None))
+}
+
+/// Text only: some clients check `structuredContent` against the output schema even in an error.
+fn failed(error: Error) -> CallToolResult {
+    let text = match error.execution {
+        Some(execution) => format!("{error} (execution_id {execution})"),
+        None => error.to_string(),
+    };
+    CallToolResult::error(vec![ContentBlock::text(text)])
+}
+
+async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::Infallible {
+    if let Some(token) = context.meta.get_progress_token() {
+        for seconds in 1.. {
+            tokio::time::sleep(PROGRESS_EVERY).await;
+            let progress = ProgressNotificationParam::new(token.clone(), f64::from(seconds));
+            if context.peer.notify_progress(progress.with_message(format!("waited {seconds} s"))).await.is_err() {
+                break;
+            }
+        }
+    }
+    std::future::pending().await
+}
+
+fn describe(Entry { spec, endpoint }: &Entry) -> Tool {
+    let object = |schema: &Value| Arc::new(rmcp::model::object(schema::portable(schema)));
+    let reads = spec.effect != Effect::Anything;
+    let annotations = ToolAnnotations::with_title(spec.title)
+        .read_only(reads)
+        .destructive(!reads)
+        .idempotent(reads)
+        .open_world(spec.effect != Effect::ReadsLongarm);
+    Tool::new(spec.name, endpoint.description.clone(), object(&endpoint.input))
+        .with_title(spec.title)
+        .with_raw_output_schema(object(&endpoint.output))
+        .with_annotations(annotations)
+}

@@ -1,0 +1,76 @@
+//! `/mcp`: stateless, for clients that open with `initialize` and those that do not.
+
+mod batch;
+mod early_response;
+mod handler;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::header::{ACCEPT, ORIGIN};
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::any;
+use bytes::Bytes;
+use futures::FutureExt;
+use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
+use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
+use url::Url;
+
+use self::handler::Handler;
+use crate::app::App;
+use crate::error::{Code, Result};
+use crate::http::{MOST_BODY_BYTES, bearer, read_body};
+use crate::tokens::Caller;
+
+struct Transport {
+    app: Arc<App>,
+    rmcp: StreamableHttpService<Handler, NeverSessionManager>,
+}
+
+pub fn routes(app: Arc<App>, other_origins: &[Url]) -> Router {
+    let origin = |url: &Url| Some(format!("{}://{}:{}", url.scheme(), url.host_str()?, url.port_or_known_default()?));
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .with_json_response(true)
+        .with_sse_keep_alive(Some(early_response::KEEP_ALIVE_EVERY))
+        .with_allowed_hosts(["localhost", "127.0.0.1", "::1"].into_iter().chain(app.public_url.host_str()))
+        .with_allowed_origins(other_origins.iter().chain([&app.public_url]).filter_map(origin))
+        .enforce_origin_validation()
+        .with_max_request_body_bytes(MOST_BODY_BYTES);
+    let rmcp = StreamableHttpService::new(|| Ok(Handler), Arc::default(), config);
+    Router::new().route("/mcp", any(handle)).with_state(Arc::new(Transport { app, rmcp }))
+}
+
+async fn handle(State(transport): State<Arc<Transport>>, request: Request) -> Result<Response> {
+    let (mut head, body) = request.into_parts();
+    let caller = Caller::authenticate(transport.app.clone(), bearer(&head.headers)).await?;
+    head.extensions.insert(caller);
+    // rmcp wants both types spelt out, even from a client that accepts anything.
+    if head.headers.get(ACCEPT).is_none_or(|accept| accept == "*/*") {
+        head.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    }
+    let body = read_body(body).await?;
+    let answer = match batch::parse(&head, &body)? {
+        Some(messages) => async move { batch::answer(&transport, head, messages).await }.boxed(),
+        None => async move { transport.answer(head, body).await }.boxed(),
+    };
+    Ok(early_response::respond(answer).await)
+}
+
+impl Transport {
+    async fn answer(&self, head: Parts, body: Bytes) -> Response {
+        let from_a_page = head.headers.contains_key(ORIGIN);
+        let response = self.rmcp.handle(Request::from_parts(head, Body::from(body))).await;
+        if response.status() != StatusCode::FORBIDDEN {
+            return response.map(Body::new);
+        }
+        tracing::warn!(from_a_page, "refused a request for its Host or Origin header");
+        Code::Forbidden
+            .with("the Host header must be that of --public-url, and an Origin header that or one from --allow-origin")
+            .into_response()
+    }
+}

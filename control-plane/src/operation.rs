@@ -1,0 +1,61 @@
+//! An operation is written once, as its input type. MCP, REST and the command line only translate.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+
+use crate::app::App;
+use crate::error::{Code, Error, Result};
+use crate::fields::{AccountId, NOT_A_SERVER_ID};
+
+pub type Arguments = Map<String, Value>;
+
+/// The doc comments on the type and its fields are its description in every interface.
+pub trait Operation: DeserializeOwned + JsonSchema + Send + 'static {
+    /// Who must be acting.
+    type Context: Send + Sync;
+    type Output: Serialize + JsonSchema + Send;
+    /// Ends the wait on a database that has stopped answering. `None` is for operations that bound their own waits.
+    const DEADLINE: Option<Duration> = Some(Duration::from_secs(10));
+
+    fn perform(self, cx: &Self::Context) -> impl Future<Output = Result<Self::Output>> + Send;
+}
+
+/// The operator, outside any account.
+pub struct Operator {
+    pub app: Arc<App>,
+}
+
+/// Somebody with the right to manage one account.
+pub struct InAccount {
+    pub app: Arc<App>,
+    pub account: AccountId,
+}
+
+pub async fn perform<O: Operation>(cx: &O::Context, arguments: Arguments) -> Result<O::Output> {
+    let work = parse::<O>(Value::Object(arguments))?.perform(cx);
+    match O::DEADLINE {
+        None => work.await,
+        Some(deadline) => tokio::time::timeout(deadline, work).await.map_err(|_| {
+            Code::Unavailable.with("the database did not answer in time. A change may still have been made.")
+        })?,
+    }
+}
+
+pub fn parse<T: DeserializeOwned>(value: Value) -> Result<T> {
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        // Cut short, since serde quotes the offending value however long it is.
+        let (path, cause) = (error.path().to_string(), format!("{:.400}", error.inner().to_string()));
+        match path.as_str() {
+            "server_id" if cause == NOT_A_SERVER_ID => {
+                Code::InvalidServerId.with("server_id is not a UUID. Take it from list_servers.")
+            }
+            "." => Error::invalid(cause),
+            _ => Error::invalid(format!("{path:.100}: {cause}")),
+        }
+    })
+}

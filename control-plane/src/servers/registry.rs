@@ -1,0 +1,222 @@
+//! The servers that an account owns.
+
+use std::num::NonZeroU16;
+
+use chrono::{DateTime, Utc};
+use longarm_executor::HostKey;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::address::{Address, LoginUser};
+use crate::error::{Code, Error, Result};
+use crate::fields::{AccountId, Cursor, ExternalId, Name, Page, PageSize, ServerId, Tags, text_field};
+use crate::operation::{InAccount, Operation};
+
+text_field!(Pin, |text| text.parse::<HostKey>().map(|key| key.to_string()).map_err(|error| error.to_string()), "maxLength": 16384);
+
+#[derive(Serialize, JsonSchema, sqlx::FromRow)]
+pub struct Server {
+    pub id: ServerId,
+    pub account_id: AccountId,
+    pub name: String,
+    pub host: String,
+    pub port: i32,
+    #[sqlx(rename = "login_user")]
+    pub user: String,
+    pub tags: Vec<String>,
+    /// The pinned host key; null until it is given or learnt.
+    pub host_key: Option<String>,
+    pub serviced: bool,
+    pub external_id: Option<String>,
+    pub created_at: DateTime<Utc>,
+}
+
+/// Register a server. This makes no connection.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CreateServer {
+    name: Name,
+    /// A host name or IP address. A user and port may be pasted with it, as in root@host:2222.
+    host: Address,
+    /// 22 if omitted.
+    port: Option<NonZeroU16>,
+    /// root if omitted.
+    user: Option<LoginUser>,
+    tags: Option<Tags>,
+    /// The server's public host key. If omitted, it is learnt at the first login.
+    host_key: Option<Pin>,
+    /// Makes it view-only for everyone.
+    serviced: Option<bool>,
+    /// Your own id for it. Repeating a request with the same one returns the same server.
+    external_id: Option<ExternalId>,
+}
+
+impl Operation for CreateServer {
+    type Context = InAccount;
+    type Output = Server;
+
+    async fn perform(self, cx: &InAccount) -> Result<Server> {
+        let (port, user) = Address::merge(Some(&self.host), self.port, self.user)?;
+        let (port, user) = (port.unwrap_or(22), user.as_deref().unwrap_or("root"));
+        let server: Server = sqlx::query_as(
+            "INSERT INTO servers (id, account_id, name, host, port, login_user, tags, host_key, serviced, external_id)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+             ON CONFLICT (account_id, external_id) DO UPDATE SET external_id = excluded.external_id
+             RETURNING *",
+        )
+        .bind(ServerId::new())
+        .bind(cx.account)
+        .bind(self.name)
+        .bind(&self.host.host)
+        .bind(port)
+        .bind(user)
+        .bind(self.tags.unwrap_or_default())
+        .bind(&self.host_key)
+        .bind(self.serviced.unwrap_or(false))
+        .bind(self.external_id)
+        .fetch_one(&cx.app.db.pool)
+        .await?;
+        // The customer may have renamed or tagged it since; these are what make it the same machine and rights.
+        let same = (&*server.host, server.port, &*server.user) == (&self.host.host, port, user)
+            && self.serviced.is_none_or(|serviced| serviced == server.serviced)
+            && self.host_key.is_none_or(|pin| server.host_key.as_deref() == Some(&pin));
+        if !same {
+            return Err(Code::Conflict.with(format!(
+                "server {} has this external_id and another address, user, host key or mark; change it instead",
+                server.id
+            )));
+        }
+        Ok(server)
+    }
+}
+
+/// List the servers that an account owns, by name.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListOwnServers {
+    external_id: Option<ExternalId>,
+    #[serde(default)]
+    cursor: Cursor,
+    #[serde(default)]
+    limit: PageSize,
+}
+
+impl Operation for ListOwnServers {
+    type Context = InAccount;
+    type Output = Page<Server>;
+
+    async fn perform(self, cx: &InAccount) -> Result<Page<Server>> {
+        let (name, id) = self.cursor.key::<(Name, ServerId)>()?.unzip();
+        let servers = sqlx::query_as(
+            "SELECT * FROM servers
+             WHERE account_id = $1 AND ($2::text IS NULL OR external_id = $2)
+                 AND ($3::text IS NULL OR (lower(name), id) > (lower($3), $4))
+             ORDER BY lower(name), id LIMIT $5",
+        )
+        .bind(cx.account)
+        .bind(self.external_id)
+        .bind(name)
+        .bind(id)
+        .bind(self.limit.rows_to_fetch())
+        .fetch_all(&cx.app.db.pool)
+        .await?;
+        Ok(self.limit.page(servers, |server: &Server| (server.name.clone(), server.id)))
+    }
+}
+
+/// Show a server's record. This makes no connection.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GetOwnServer {
+    server_id: ServerId,
+}
+
+impl Operation for GetOwnServer {
+    type Context = InAccount;
+    type Output = Server;
+
+    async fn perform(self, cx: &InAccount) -> Result<Server> {
+        sqlx::query_as("SELECT * FROM servers WHERE account_id = $1 AND id = $2")
+            .bind(cx.account)
+            .bind(self.server_id)
+            .fetch_optional(&cx.app.db.pool)
+            .await?
+            .ok_or_else(|| Error::not_found("server"))
+    }
+}
+
+/// Change a server. A new address keeps the pinned host key.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct UpdateServer {
+    server_id: ServerId,
+    name: Option<Name>,
+    host: Option<Address>,
+    port: Option<NonZeroU16>,
+    user: Option<LoginUser>,
+    /// Replaces all its tags.
+    tags: Option<Tags>,
+    /// Pins this host key.
+    host_key: Option<Pin>,
+    /// Drops the pin, so that the next login learns the host key again.
+    forget_host_key: Option<bool>,
+    /// Makes it view-only for everyone.
+    serviced: Option<bool>,
+    external_id: Option<ExternalId>,
+}
+
+impl Operation for UpdateServer {
+    type Context = InAccount;
+    type Output = Server;
+
+    async fn perform(self, cx: &InAccount) -> Result<Server> {
+        let (port, user) = Address::merge(self.host.as_ref(), self.port, self.user)?;
+        let server: Server = sqlx::query_as(
+            "UPDATE servers SET name = coalesce($3, name), host = coalesce($4, host), port = coalesce($5, port),
+                 login_user = coalesce($6, login_user), tags = coalesce($7, tags),
+                 host_key = coalesce($8, CASE WHEN $9 THEN NULL ELSE host_key END),
+                 serviced = coalesce($10, serviced), external_id = coalesce($11, external_id)
+             WHERE account_id = $1 AND id = $2 RETURNING *",
+        )
+        .bind(cx.account)
+        .bind(self.server_id)
+        .bind(self.name)
+        .bind(self.host.map(|address| address.host))
+        .bind(port)
+        .bind(user)
+        .bind(self.tags)
+        .bind(self.host_key)
+        .bind(self.forget_host_key)
+        .bind(self.serviced)
+        .bind(self.external_id)
+        .fetch_optional(&cx.app.db.pool)
+        .await?
+        .ok_or_else(|| Error::not_found("server"))?;
+        // The mark may cover other records for the same machine.
+        cx.app.executors.forget_logins(if server.serviced { cx.account.0 } else { server.id.0 }).await;
+        Ok(server)
+    }
+}
+
+/// Remove a server and its shares. Nothing on the machine changes.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct DeleteServer {
+    server_id: ServerId,
+}
+
+impl Operation for DeleteServer {
+    type Context = InAccount;
+    type Output = ();
+
+    async fn perform(self, cx: &InAccount) -> Result<()> {
+        sqlx::query("DELETE FROM servers WHERE account_id = $1 AND id = $2 RETURNING id")
+            .bind(cx.account)
+            .bind(self.server_id)
+            .fetch_optional(&cx.app.db.pool)
+            .await?
+            .ok_or_else(|| Error::not_found("server"))?;
+        cx.app.executors.forget_logins(self.server_id.0).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,211 @@
+//! A supervised Postgres, from the installed programs. It listens only on a socket in its private directory.
+
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+use nix::fcntl::OFlag;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::stat::Mode;
+use nix::unistd::{Pid, Uid, User};
+use parking_lot::Mutex;
+use sqlx::ConnectOptions;
+use sqlx::postgres::PgConnectOptions;
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, Command};
+use tokio::time::{Instant, sleep};
+
+/// After a crash, the previous Postgres may still be stopping, and holds the directory until it has.
+const START_PATIENCE: Duration = Duration::from_secs(15);
+const OLDEST_VERSION: u32 = 14;
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Supervised Postgres")]
+#[group(id = "postgres")]
+pub struct Settings {
+    /// The directory of initdb and postgres, if not on PATH or in /usr/lib/postgresql
+    #[arg(long, env = "LONGARM_POSTGRES_BIN", value_name = "DIR")]
+    postgres_bin: Option<PathBuf>,
+
+    /// The user that Postgres runs as when Longarm is started by root
+    #[arg(long, env = "LONGARM_POSTGRES_USER", default_value = "postgres", value_name = "USER")]
+    postgres_user: String,
+}
+
+pub struct Postgres {
+    launcher: Launcher,
+    server: Child,
+}
+
+struct Launcher {
+    programs: PathBuf,
+    user: Option<User>,
+    /// Inherited by Postgres, which reaches the directory through /proc. That way its user needs no right to the
+    /// parents, such as /root, and the socket's path is short wherever the directory lies.
+    home: OwnedFd,
+}
+
+impl Postgres {
+    /// Call this and `keep_running` on the main thread: Postgres stops when the thread that started it ends.
+    pub async fn start(home: &Path, settings: &Settings) -> anyhow::Result<Self> {
+        let stored_version = std::fs::read_to_string(home.join("data/PG_VERSION")).ok();
+        let programs = find_programs(settings, stored_version.as_deref().and_then(major_version)).await?;
+        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(home)?;
+        let user = Uid::effective().is_root().then(|| unprivileged_user(&settings.postgres_user)).transpose()?;
+        if let Some(user) = &user {
+            nix::unistd::chown(home, Some(user.uid), Some(user.gid))?;
+        }
+        let launcher = Launcher { programs, user, home: nix::fcntl::open(home, OFlag::O_DIRECTORY, Mode::empty())? };
+        if !home.join("data").try_exists()? {
+            launcher.initialize().await?;
+        }
+        Ok(Self { server: launcher.launch().await?, launcher })
+    }
+
+    pub fn connect_options(&self) -> PgConnectOptions {
+        self.launcher.connect_options()
+    }
+
+    /// Restarts Postgres whenever it ends. Returns only if that fails.
+    pub async fn keep_running(&mut self) -> anyhow::Error {
+        loop {
+            let status = self.server.wait().await;
+            tracing::error!(?status, "Postgres ended; starting it again");
+            match self.launcher.launch().await {
+                Ok(server) => self.server = server,
+                Err(error) => return error,
+            }
+        }
+    }
+
+    pub async fn stop(mut self) {
+        if let Some(pid) = self.server.id() {
+            let _ = kill(Pid::from_raw(pid.cast_signed()), Signal::SIGINT);
+        }
+        let _ = self.server.wait().await;
+    }
+}
+
+impl Launcher {
+    fn home(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.home.as_raw_fd()).into()
+    }
+
+    fn connect_options(&self) -> PgConnectOptions {
+        let options = PgConnectOptions::new_without_pgpass().socket(self.home()).port(5432);
+        options.username("longarm").database("postgres").ssl_mode(sqlx::postgres::PgSslMode::Disable)
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new("setpriv");
+        if let Some(user) = &self.user {
+            command.args(["--reuid", &user.uid.to_string(), "--regid", &user.gid.to_string(), "--clear-groups"]);
+        }
+        command.args(["--pdeathsig", "INT"]).arg(self.programs.join(program));
+        // Its own process group, so that Ctrl-C reaches only Longarm, which still needs it to drain.
+        command.env_clear().env("PATH", "/usr/bin:/bin").current_dir("/").process_group(0).stdin(Stdio::null());
+        command
+    }
+
+    /// Made aside and then renamed, so that an interrupted first start leaves nothing half done.
+    async fn initialize(&self) -> anyhow::Result<()> {
+        let unfinished = self.home().join("data.new");
+        let _ = std::fs::remove_dir_all(&unfinished);
+        let options = ["--username=longarm", "--auth=trust", "--encoding=UTF8", "--locale=C.UTF-8", "--data-checksums"];
+        let output =
+            self.command("initdb").args(options).arg(&unfinished).output().await.context("cannot run setpriv")?;
+        ensure!(output.status.success(), "initdb failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+        std::fs::rename(unfinished, self.home().join("data"))?;
+        Ok(nix::unistd::fsync(&self.home)?)
+    }
+
+    async fn launch(&self) -> anyhow::Result<Child> {
+        let (began, last_words) = (Instant::now(), Arc::default());
+        loop {
+            let mut server = self.spawn(Arc::clone(&last_words))?;
+            let own_pid = server.id().map(|pid| format!("{pid}\n")).unwrap_or_default();
+            while server.try_wait()?.is_none() {
+                let holds_lock = std::fs::read_to_string(self.home().join("data/postmaster.pid"))
+                    .is_ok_and(|lock| lock.starts_with(&own_pid));
+                if holds_lock && self.connect_options().connect().await.is_ok() {
+                    return Ok(server);
+                }
+                sleep(Duration::from_millis(10)).await;
+            }
+            sleep(Duration::from_millis(250)).await;
+            if began.elapsed() > START_PATIENCE {
+                bail!("Postgres does not start: {}", last_words.lock());
+            }
+        }
+    }
+
+    fn spawn(&self, last_words: Arc<Mutex<String>>) -> anyhow::Result<Child> {
+        let mut command = self.command("postgres");
+        command.arg("-D").arg(self.home().join("data")).arg("-k").arg(self.home());
+        for setting in [
+            "listen_addresses=",
+            "log_line_prefix=",
+            "log_min_error_statement=panic",
+            "log_error_verbosity=terse",
+            "jit=off",
+        ] {
+            command.args(["-c", setting]);
+        }
+        let mut server = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().context("cannot run setpriv")?;
+        let mut lines = BufReader::new(server.stderr.take().context("no pipe from Postgres")?).split(b'\n');
+        tokio::spawn(async move {
+            while let Ok(Some(line)) = lines.next_segment().await {
+                let line = String::from_utf8_lossy(&line);
+                if line.starts_with("LOG:") || line.contains("is starting up") {
+                    tracing::debug!(%line, "Postgres");
+                } else {
+                    tracing::warn!(%line, "Postgres");
+                    *last_words.lock() = line.into_owned();
+                }
+            }
+        });
+        Ok(server)
+    }
+}
+
+fn unprivileged_user(name: &str) -> anyhow::Result<User> {
+    User::from_name(name)?.filter(|user| !user.uid.is_root()).ok_or_else(|| {
+        anyhow!("Postgres cannot run as root, and there is no user '{name}'; name another with --postgres-user")
+    })
+}
+
+/// The programs of the version that wrote the data, or else the newest.
+async fn find_programs(settings: &Settings, wanted: Option<u32>) -> anyhow::Result<PathBuf> {
+    let places: Vec<PathBuf> = match &settings.postgres_bin {
+        Some(place) => vec![std::path::absolute(place)?],
+        None => {
+            let packaged = std::fs::read_dir("/usr/lib/postgresql").into_iter().flatten().flatten();
+            let path = std::env::var_os("PATH").unwrap_or_default();
+            packaged.map(|version| version.path().join("bin")).chain(std::env::split_paths(&path)).collect()
+        }
+    };
+    let mut found = Vec::new();
+    for place in places.into_iter().filter(|place| place.join("initdb").exists()) {
+        let said = Command::new(place.join("postgres")).arg("--version").output().await;
+        let version = said.ok().and_then(|said| major_version(&String::from_utf8_lossy(&said.stdout)));
+        found.extend(version.map(|version| (version, place)));
+    }
+    found.retain(|(version, _)| wanted.map_or(*version >= OLDEST_VERSION, |wanted| wanted == *version));
+    found.into_iter().max().map(|(_, place)| place).ok_or_else(|| match wanted {
+        Some(version) => anyhow!(
+            "the data was written by Postgres {version}, which is not installed: run `apt-get install \
+             postgresql-{version}`, or give --postgres-bin"
+        ),
+        None => anyhow!(
+            "Postgres {OLDEST_VERSION} or later is not installed: run `apt-get install postgresql`, or give --postgres-bin"
+        ),
+    })
+}
+
+fn major_version(text: &str) -> Option<u32> {
+    text.split(|c: char| !c.is_ascii_digit()).find_map(|number| number.parse().ok())
+}

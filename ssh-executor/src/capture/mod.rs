@@ -1,0 +1,104 @@
+//! Turns one stream of bytes, in whatever pieces it arrives, into capped text.
+
+mod capped;
+mod plain;
+
+use self::capped::Capped;
+use self::plain::Plain;
+use crate::protocol::Captured;
+
+pub struct Capture {
+    decoder: encoding_rs::Decoder,
+    plain: Option<Box<Plain>>,
+    text: Capped,
+}
+
+impl Capture {
+    pub fn new(cap: usize, plain_text: bool) -> Self {
+        Self {
+            decoder: encoding_rs::UTF_8.new_decoder_without_bom_handling(),
+            plain: plain_text.then(|| Box::new(Plain::new(cap))),
+            text: Capped::new(cap),
+        }
+    }
+
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.decode(bytes, false);
+    }
+
+    /// A character cut short counts as broken only if the stream has `ended`.
+    pub fn finish(mut self, ended: bool) -> Captured {
+        self.decode(&[], ended);
+        if let Some(plain) = self.plain {
+            plain.finish(&mut self.text);
+        }
+        self.text.finish()
+    }
+
+    fn decode(&mut self, bytes: &[u8], last: bool) {
+        let room = self.decoder.max_utf8_buffer_length(bytes.len()).expect("a packet is far smaller than memory");
+        let mut text = String::with_capacity(room);
+        let _ = self.decoder.decode_to_string(bytes, &mut text, last);
+        match &mut self.plain {
+            Some(plain) => plain.push(&text, &mut self.text),
+            None => self.text.push(&text),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    type Parts = (String, u64, u64, String);
+
+    fn captured(bytes: &[u8], packet: usize, cap: usize, plain_text: bool) -> Parts {
+        let mut capture = Capture::new(cap, plain_text);
+        bytes.chunks(packet).for_each(|packet| capture.push(packet));
+        let Captured { head, total_chars, omitted_chars, tail } = capture.finish(true);
+        (head, total_chars, omitted_chars, tail)
+    }
+
+    fn expected(text: &str, cap: usize) -> Parts {
+        let all: Vec<char> = text.chars().collect();
+        let omitted = all.len().saturating_sub(cap);
+        let tail = if omitted == 0 { &[] } else { &all[all.len() - cap.div_ceil(16)..] };
+        (all.iter().take(cap).collect(), all.len() as u64, omitted as u64, tail.iter().collect())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 1000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn packets_never_change_the_result(
+            pieces in prop::collection::vec(
+                prop_oneof![any::<u8>().prop_map(|byte| vec![byte]), "[aЖ€😀\u{feff}]{1,9}".prop_map(String::into_bytes)],
+                0..80,
+            ),
+            packet in 1..200usize,
+            cap in 1..150usize,
+        ) {
+            let bytes = pieces.concat();
+            prop_assert_eq!(captured(&bytes, packet, cap, false), expected(&String::from_utf8_lossy(&bytes), cap));
+        }
+
+        #[test]
+        fn plain_text_is_applied_before_the_cap(
+            pieces in prop::collection::vec(
+                select(vec!["a", "Ж😀", "a long stretch of text", "\t", "\r", "\n", "\x1b[1;31m", "\x1b]0;title\x07"]),
+                0..60,
+            ),
+            packet in 1..100usize,
+            cap in 1..100usize,
+        ) {
+            let visible: String = pieces.iter().copied().filter(|piece| !piece.starts_with('\x1b')).collect();
+            let lines: Vec<_> =
+                visible.split('\n').map(|line| line.rsplit('\r').find(|state| !state.is_empty()).unwrap_or("")).collect();
+            prop_assert_eq!(captured(pieces.concat().as_bytes(), packet, cap, true), expected(&lines.join("\n"), cap));
+        }
+    }
+}

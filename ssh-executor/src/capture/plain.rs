@@ -1,0 +1,56 @@
+//! `plain_text`: no escape sequences, and only the last state of a line that carriage returns redraw.
+
+use super::capped::Capped;
+
+pub struct Plain {
+    parser: vte::Parser,
+    stripped: Stripped,
+    /// The unfinished line, which a carriage return may still replace.
+    line: Capped,
+    after_return: bool,
+}
+
+struct Stripped(String);
+
+impl vte::Perform for Stripped {
+    fn print(&mut self, character: char) {
+        self.0.push(character);
+    }
+
+    fn execute(&mut self, control: u8) {
+        if matches!(control, b'\n' | b'\r' | b'\t') {
+            self.0.push(control.into());
+        }
+    }
+}
+
+impl Plain {
+    pub fn new(cap: usize) -> Self {
+        let stripped = Stripped(String::new());
+        Self { parser: vte::Parser::default(), stripped, line: Capped::new(cap), after_return: false }
+    }
+
+    pub fn push(&mut self, text: &str, output: &mut Capped) {
+        self.stripped.0.clear();
+        self.parser.advance(&mut self.stripped, text.as_bytes());
+        for piece in self.stripped.0.split_inclusive(['\r', '\n']) {
+            let drawn = piece.trim_end_matches(['\r', '\n']);
+            if !drawn.is_empty() {
+                if std::mem::take(&mut self.after_return) {
+                    self.line.clear();
+                }
+                self.line.push(drawn);
+            }
+            if piece.ends_with('\n') {
+                output.append(&self.line);
+                output.push("\n");
+                self.line.clear();
+            }
+            self.after_return |= piece.ends_with('\r');
+        }
+    }
+
+    pub fn finish(self, output: &mut Capped) {
+        output.append(&self.line);
+    }
+}

@@ -1,0 +1,160 @@
+//! The one line that Longarm ever asks sshd to execute, and what it then sends to that line.
+//!
+//! The launcher prints a ready mark and reads one line of shell. That line is a brace group with the command quoted
+//! inside, so any part of it that falls short of the whole is a syntax error and runs nothing.
+
+use std::fmt::Write;
+use std::sync::LazyLock;
+
+use secrecy::ExposeSecret;
+
+use crate::protocol::Command;
+
+// The launcher spells the first byte as an escape, so a server that echoes the launcher prints no mark.
+pub const READY_MARK: &[u8] = b"\x1elongarm ready ";
+pub const STDERR_MARK: &[u8] = b"\x1elongarm ready\n";
+pub const STARTED_MARK: &[u8] = b"\x1elongarm started\n";
+
+/// Shells read a pipe one byte at a time; past this length a `cat` is quicker.
+const LONGEST_LINE: usize = 1024;
+
+/// This is quoted for fish and tcsh too, so it holds no `'`, `!`, `\\` or newline.
+const WAIT: &str = concat!(
+    // The inodes of the output pipes, for a later hand-over.
+    r#"for longarm in 1 2; do while read -r longarm; do case $longarm in ino:*) set -- "$@" "${longarm#ino:}";; esac; "#,
+    r#"done </proc/$$/fdinfo/$longarm || :; done; "#,
+    r#"command printf "\036longarm ready\n" >&2 || :; "#,
+    r#"command printf "\036longarm ready %s\n" "$$ ${BASH_VERSION:+ba}sh $*"; set --; "#,
+    // Without its own -t, bash's `read` obeys TMOUT, which hardened servers make read-only.
+    r#"IFS= read -r ${BASH_VERSION:+-t86400} longarm || exit"#,
+);
+
+/// `shopt` succeeds only in bash, which then carries on itself: a second bash would double the cost of a command.
+pub static LAUNCHER: LazyLock<String> = LazyLock::new(|| {
+    let choose_shell = r#"command -v bash >/dev/null && exec bash --norc -c "$0" bash; exec /bin/sh -c "$0" sh"#;
+    let run = r#"eval "$longarm""#;
+    format!("shopt -uo posix || exec /bin/sh -c '{choose_shell}' '{WAIT}; {run}'; eval '{WAIT}'; {run}")
+});
+
+/// What the ready mark tells about the waiting shell.
+#[derive(Clone, Debug)]
+pub struct Ready {
+    pub pid: u32,
+    pub bash: bool,
+    /// Empty before Linux 5.14 and on other systems.
+    pub pipes: Vec<u64>,
+}
+
+impl Ready {
+    pub fn parse(line: &str) -> Option<Self> {
+        let mut words = line.split_whitespace();
+        Some(Self {
+            pid: words.next()?.parse().ok()?,
+            bash: words.next()? == "bash",
+            pipes: words.filter_map(|word| word.parse().ok()).take(2).collect(),
+        })
+    }
+
+    /// The bytes that make this shell run `command`. The end of input must follow them.
+    pub fn payload(&self, command: &Command) -> String {
+        let text = command.text.expose_secret();
+        let mut group = String::from(r#"{ unset longarm; command printf '\036longarm started\n'; "#);
+        if let Some(stdin) = &command.stdin {
+            // printf is built in, so the text is in no process list; %b can spell the NUL that a word cannot hold.
+            let escaped = stdin.expose_secret().replace('\\', r"\\").replace('\0', r"\0000");
+            let _ = write!(group, "command printf %b {} 2>/dev/null | ", quote(&escaped));
+        }
+        // dash's eval has no `--`, and bash's would take a leading dash for an option.
+        let guard = if text.starts_with('-') { "' '" } else { "" };
+        let _ = write!(group, "eval {guard}{}; }} </dev/null", quote(text));
+
+        let survives_read = |c: char| !c.is_control() || c == '\t' || (c == '\n' && self.bash);
+        if group.len() <= LONGEST_LINE && group.chars().all(survives_read) {
+            group.replace('\n', r"'$'\n''") + "\n"
+        } else {
+            format!("eval \"$(command -p cat)\"\n{group}")
+        }
+    }
+}
+
+fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// Finds a mark in a stream, even when it is split between packets.
+pub struct MarkSearch {
+    mark: &'static [u8],
+    carried: Vec<u8>,
+}
+
+impl MarkSearch {
+    pub fn new(mark: &'static [u8]) -> Self {
+        Self { mark, carried: Vec::new() }
+    }
+
+    /// What follows the mark, if it ends in this packet.
+    pub fn after<'a>(&mut self, packet: &'a [u8]) -> Option<&'a [u8]> {
+        let earlier = self.carried.len();
+        self.carried.extend_from_slice(packet);
+        if let Some(start) = memchr::memmem::find(&self.carried, self.mark) {
+            self.carried = Vec::new();
+            return Some(&packet[start + self.mark.len() - earlier..]);
+        }
+        self.carried = self.carried.split_off(self.carried.len().saturating_sub(self.mark.len() - 1));
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+    use std::process::Stdio;
+    use std::time::Duration;
+
+    use super::*;
+
+    fn output_after(shell: &str, sent: &[u8]) -> Vec<u8> {
+        let mut child = std::process::Command::new(shell)
+            .args(["-c", &format!("{WAIT}; eval \"$longarm\"")])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
+        child.stdin.take().unwrap().write_all(sent).unwrap();
+        child.wait_with_output().unwrap().stdout
+    }
+
+    #[test]
+    fn a_payload_cut_anywhere_in_the_command_runs_nothing() {
+        for (shell, stdin) in [("bash", None), ("dash", None), ("bash", Some("\x01'; }\n")), ("dash", Some("\0"))] {
+            let command = Command {
+                text: "echo 'a' '; }'\necho b".into(),
+                stdin: stdin.map(Into::into),
+                wait: Duration::ZERO,
+                new_login: false,
+                max_output_chars: 1,
+                plain_text: false,
+            };
+            let payload = Ready { pid: 0, bash: shell == "bash", pipes: vec![] }.payload(&command);
+            let ran = |length: usize| {
+                let output = output_after(shell, &payload.as_bytes()[..length]);
+                MarkSearch::new(STARTED_MARK).after(&output).map(<[u8]>::to_vec)
+            };
+            assert_eq!(ran(payload.len()).unwrap(), b"a ; }\nb\n");
+            for length in 0..=payload.rfind('}').unwrap() {
+                assert_eq!(ran(length), None, "{shell} ran {:?}", &payload[..length]);
+            }
+        }
+    }
+
+    #[test]
+    fn a_mark_is_found_wherever_packets_split_it() {
+        let stream = [b"noise\x1elong", STARTED_MARK, b"x"].concat();
+        for split in 0..stream.len() - 1 {
+            let mut search = MarkSearch::new(STARTED_MARK);
+            assert_eq!(search.after(&stream[..split]), None);
+            assert_eq!(search.after(&stream[split..]), Some(&b"x"[..]));
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! Every execution that this executor knows: it admits each once, caps how many run, and keeps outcomes until stored.
+
+use std::collections::hash_map::Entry as MapEntry;
+use std::collections::{HashMap, VecDeque};
+use std::hash::Hash;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use crate::Settings;
+use crate::protocol::{Assignment, Failure, FailureKind, Outcome, Settle};
+
+/// How long a closed execution's id stays spent. An order must expire sooner than this.
+pub const SPENT_FOR: Duration = Duration::from_secs(30);
+/// The replica that saw an outcome gets this long to store it before others are offered it.
+const OFFER_AGAIN_AFTER: Duration = Duration::from_secs(2);
+const MOST_OFFERED: usize = 5000;
+
+pub struct Ledger {
+    per_server: usize,
+    per_account: usize,
+    in_all: usize,
+    book: Mutex<Book>,
+}
+
+#[derive(Default)]
+struct Book {
+    states: HashMap<Uuid, State>,
+    unstored: HashMap<Uuid, (Outcome, Instant)>,
+    spent: VecDeque<(Instant, Uuid)>,
+    running: usize,
+    by_account: HashMap<Uuid, usize>,
+    by_server: HashMap<(Uuid, Uuid), usize>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Unsent,
+    Sent,
+    NeverSent,
+}
+
+/// An admitted execution. Dropping it gives back its place under the caps.
+pub struct Entry {
+    ledger: Arc<Ledger>,
+    pub execution: Uuid,
+    account: Uuid,
+    server: Uuid,
+    closed: bool,
+}
+
+impl Ledger {
+    pub fn new(settings: &Settings) -> Arc<Self> {
+        Arc::new(Self {
+            per_server: settings.max_running_per_server,
+            per_account: settings.max_running_per_account,
+            in_all: settings.max_running,
+            book: Mutex::default(),
+        })
+    }
+
+    pub fn admit(self: &Arc<Self>, assignment: &Assignment) -> Result<Entry, Failure> {
+        let (execution, account, server) = (assignment.execution, assignment.account, assignment.target.server);
+        let mut book = self.book.lock();
+        match book.states.get(&execution) {
+            None => {}
+            Some(State::NeverSent) => return Err(withdrawn()),
+            Some(_) => return Err(Failure::unknown("this execution was ordered twice, and the repeat was refused")),
+        }
+        let busy = |most, place| {
+            let message = format!("this account already has {most} commands running{place}. Wait for some to end.");
+            Err(Failure::new(FailureKind::Busy, message))
+        };
+        if book.by_server.get(&(account, server)).is_some_and(|running| *running >= self.per_server) {
+            return busy(self.per_server, " on this server");
+        }
+        if book.by_account.get(&account).is_some_and(|running| *running >= self.per_account) {
+            return busy(self.per_account, "");
+        }
+        if book.running >= self.in_all {
+            return Err(Failure::new(FailureKind::Unavailable, "Longarm is running as many commands as it can."));
+        }
+        book.states.insert(execution, State::Unsent);
+        book.running += 1;
+        *book.by_account.entry(account).or_default() += 1;
+        *book.by_server.entry((account, server)).or_default() += 1;
+        Ok(Entry { ledger: self.clone(), execution, account, server, closed: false })
+    }
+
+    pub fn withdraw(&self, execution: Uuid) -> bool {
+        let mut book = self.book.lock();
+        match book.states.get(&execution) {
+            Some(State::Sent) => return false,
+            Some(_) => {}
+            None => book.spent.push_back((Instant::now(), execution)),
+        }
+        book.states.insert(execution, State::NeverSent);
+        true
+    }
+
+    pub fn settle(&self, request: &Settle) -> Vec<Outcome> {
+        let (mut book, now) = (self.book.lock(), Instant::now());
+        for &execution in &request.stored {
+            if book.unstored.remove(&execution).is_some() {
+                book.spent.push_back((now, execution));
+            }
+        }
+        for &execution in &request.open {
+            if let MapEntry::Vacant(state) = book.states.entry(execution) {
+                state.insert(State::NeverSent);
+                book.unstored.insert(execution, (Outcome::failed(execution, FailureKind::Unavailable), now));
+            }
+        }
+        while let Some((_, execution)) = book.spent.pop_front_if(|(at, _)| now - *at > SPENT_FOR) {
+            book.states.remove(&execution);
+        }
+        let due = book.unstored.values_mut().filter(|(_, offer_at)| *offer_at <= now);
+        due.take(MOST_OFFERED)
+            .map(|(outcome, offer_at)| {
+                *offer_at = now + OFFER_AGAIN_AFTER;
+                outcome.clone()
+            })
+            .collect()
+    }
+}
+
+impl Entry {
+    /// The last moment at which a withdrawal can stop the command.
+    pub fn sending(&self) -> Result<(), Failure> {
+        self.change(State::Unsent, State::Sent).then_some(()).ok_or_else(withdrawn)
+    }
+
+    pub fn proven_unsent(&self) {
+        self.change(State::Sent, State::Unsent);
+    }
+
+    pub fn close(&mut self, outcome: Outcome) {
+        if !std::mem::replace(&mut self.closed, true) {
+            let head_start = if outcome.timed_out { Duration::ZERO } else { OFFER_AGAIN_AFTER };
+            self.ledger.book.lock().unstored.insert(self.execution, (outcome, Instant::now() + head_start));
+        }
+    }
+
+    /// Leaves no outcome, and lets the same execution be admitted again unless it was withdrawn.
+    pub fn release(mut self) {
+        self.closed = true;
+        let mut book = self.ledger.book.lock();
+        if book.states.get(&self.execution) == Some(&State::Unsent) {
+            book.states.remove(&self.execution);
+        } else {
+            book.spent.push_back((Instant::now(), self.execution));
+        }
+    }
+
+    fn change(&self, from: State, to: State) -> bool {
+        let mut book = self.ledger.book.lock();
+        book.states.get_mut(&self.execution).filter(|state| **state == from).map(|state| *state = to).is_some()
+    }
+}
+
+impl Drop for Entry {
+    fn drop(&mut self) {
+        self.close(Outcome::failed(self.execution, FailureKind::OutcomeUnknown));
+        let mut book = self.ledger.book.lock();
+        book.running -= 1;
+        count_down(&mut book.by_account, self.account);
+        count_down(&mut book.by_server, (self.account, self.server));
+    }
+}
+
+fn count_down<K: Eq + Hash>(counts: &mut HashMap<K, usize>, key: K) {
+    if let MapEntry::Occupied(mut count) = counts.entry(key) {
+        *count.get_mut() -= 1;
+        if *count.get() == 0 {
+            count.remove();
+        }
+    }
+}
+
+fn withdrawn() -> Failure {
+    Failure::new(FailureKind::Withdrawn, "the call was withdrawn before the command was sent.")
+}

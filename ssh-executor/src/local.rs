@@ -1,0 +1,96 @@
+//! The executor that does the work, in this process.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+use uuid::Uuid;
+
+use crate::execution::Execution;
+use crate::keys::Keys;
+use crate::ledger::{Entry, Ledger};
+use crate::protocol::{Assignment, Executor, Failure, FailureKind, KeyId, Order, Outcome, Reply, Settle};
+use crate::secret::Secret;
+use crate::ssh::{Dialer, Pool};
+use crate::{HostKey, Settings};
+
+pub struct LocalExecutor {
+    boot_id: Uuid,
+    pool: Arc<Pool>,
+    ledger: Arc<Ledger>,
+    executions: TaskTracker,
+    let_go: CancellationToken,
+}
+
+impl LocalExecutor {
+    pub fn new(master_secret: &Secret, settings: Settings) -> Self {
+        Self {
+            boot_id: Uuid::new_v4(),
+            ledger: Ledger::new(&settings),
+            pool: Pool::new(Dialer::new(Keys::new(master_secret), &settings), settings),
+            executions: TaskTracker::new(),
+            let_go: CancellationToken::new(),
+        }
+    }
+
+    /// Takes no more commands, ends every wait, and leaves what still runs to readers on the servers.
+    pub async fn let_go(&self) {
+        self.executions.close();
+        self.let_go.cancel();
+        self.executions.wait().await;
+        self.pool.forget(None);
+    }
+
+    fn admit(&self, assignment: &Assignment) -> Result<Entry, Failure> {
+        if self.executions.is_closed() {
+            return Err(Failure::new(FailureKind::Unavailable, "Longarm is restarting."));
+        }
+        self.ledger.admit(assignment)
+    }
+}
+
+#[async_trait]
+impl Executor for LocalExecutor {
+    fn boot_id(&self) -> Uuid {
+        self.boot_id
+    }
+
+    async fn management_key(&self, key: KeyId) -> Result<String, Failure> {
+        Ok(self.pool.dialer.keys.authorized_keys_line(key))
+    }
+
+    async fn learn_host_key(&self, assignment: Assignment) -> Result<HostKey, Failure> {
+        let (entry, pool) = (self.admit(&assignment)?, self.pool.clone());
+        let learning = async move {
+            let host_key = pool.dialer.learn_host_key(assignment.target).await;
+            entry.release();
+            host_key
+        };
+        let learnt = tokio::spawn(learning.in_current_span()).await;
+        learnt.unwrap_or_else(|_| Err(Failure::new(FailureKind::Unavailable, "the executor failed.")))
+    }
+
+    async fn run(&self, order: Order) -> Result<Reply, Failure> {
+        let execution =
+            Execution { entry: self.admit(&order.assignment)?, pool: self.pool.clone(), let_go: self.let_go.clone() };
+        let (caller, reply) = oneshot::channel();
+        self.executions.spawn(execution.run(order, caller).in_current_span());
+        reply.await.unwrap_or_else(|_| Err(Failure::unknown("the executor failed")))
+    }
+
+    async fn withdraw(&self, execution: Uuid) -> Result<bool, Failure> {
+        Ok(self.ledger.withdraw(execution))
+    }
+
+    async fn settle(&self, request: Settle) -> Result<Vec<Outcome>, Failure> {
+        Ok(self.ledger.settle(&request))
+    }
+
+    async fn forget_logins(&self, server_or_owner: Uuid) -> Result<(), Failure> {
+        self.pool.forget(Some(server_or_owner));
+        Ok(())
+    }
+}

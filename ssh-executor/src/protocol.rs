@@ -1,0 +1,216 @@
+//! What the control plane may ask of an executor, whether it is linked in or remote.
+
+use std::time::{Duration, SystemTime};
+
+use async_trait::async_trait;
+use secrecy::SecretString;
+use uuid::Uuid;
+
+use crate::HostKey;
+
+#[async_trait]
+pub trait Executor: Send + Sync {
+    /// Names one life of one executor process.
+    fn boot_id(&self) -> Uuid;
+
+    /// The public half of a management key, as an `authorized_keys` line.
+    async fn management_key(&self, key: KeyId) -> Result<String, Failure>;
+
+    /// Shakes hands without logging in, and returns the key that the server proved.
+    async fn learn_host_key(&self, assignment: Assignment) -> Result<HostKey, Failure>;
+
+    /// Runs a command at most once. Dropping the future does not stop it.
+    async fn run(&self, order: Order) -> Result<Reply, Failure>;
+
+    /// Stops an execution from being sent, if that is still possible. True means that it never will be.
+    async fn withdraw(&self, execution: Uuid) -> Result<bool, Failure>;
+
+    /// Hands over the outcomes that no replica has stored yet.
+    async fn settle(&self, request: Settle) -> Result<Vec<Outcome>, Failure>;
+
+    /// Lets go of the kept logins of a server, or of all an account's servers. Running commands go on.
+    async fn forget_logins(&self, server_or_owner: Uuid) -> Result<(), Failure>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KeyId {
+    /// The account that owns the server.
+    pub owner: Uuid,
+    pub generation: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    pub server: Uuid,
+    pub key: KeyId,
+    pub host: String,
+    pub port: u16,
+    pub user: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub execution: Uuid,
+    /// The calling account, whose caps apply. On a shared server it is not the owner.
+    pub account: Uuid,
+    pub target: Target,
+}
+
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub assignment: Assignment,
+    pub pin: HostKey,
+    pub command: Command,
+}
+
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub text: SecretString,
+    pub stdin: Option<SecretString>,
+    pub wait: Duration,
+    pub new_login: bool,
+    pub max_output_chars: usize,
+    pub plain_text: bool,
+}
+
+pub struct Reply {
+    pub end: End,
+    pub stdout: Captured,
+    pub stderr: Captured,
+    pub duration: Duration,
+}
+
+/// How a wait ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    Exited(i32),
+    /// The session closed with neither a status nor a known signal.
+    Unreported,
+    /// The shell exited, and a child still holds its output.
+    ChildHoldsOutput(i32),
+    /// The process keeps running.
+    TimedOut,
+}
+
+impl End {
+    pub fn exit_code(self) -> Option<i32> {
+        match self {
+            Self::Exited(code) | Self::ChildHoldsOutput(code) => Some(code),
+            Self::Unreported => Some(-1),
+            Self::TimedOut => None,
+        }
+    }
+}
+
+/// One output stream, capped. It has no `Debug`, so that it cannot reach a log.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Captured {
+    pub head: String,
+    /// All that came, the head included.
+    pub total_chars: u64,
+    pub omitted_chars: u64,
+    /// The end of the stream; empty unless something was omitted.
+    pub tail: String,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Settle {
+    /// Executions whose outcomes are now in the database.
+    pub stored: Vec<Uuid>,
+    /// Old open records that name this executor. Any that it never received is withdrawn and reported as not run.
+    pub open: Vec<Uuid>,
+}
+
+/// What an execution's record is closed with.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub execution: Uuid,
+    pub ended_at: SystemTime,
+    pub duration: Option<Duration>,
+    pub timed_out: bool,
+    pub result: Result<i32, FailureKind>,
+}
+
+impl Outcome {
+    pub fn failed(execution: Uuid, kind: FailureKind) -> Self {
+        Self { execution, ended_at: SystemTime::now(), duration: None, timed_out: false, result: Err(kind) }
+    }
+}
+
+/// The message is for the caller and may quote the server, so only the kind may be logged.
+#[derive(Clone, thiserror::Error)]
+#[error("{message}")]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub message: String,
+}
+
+/// Every kind but `OutcomeUnknown` proves that the command did not run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    Connection(Stage),
+    HostKeyChanged,
+    AddressNotAllowed,
+    /// This executor took no part; another may be tried.
+    Unavailable,
+    /// The account has too many commands running.
+    Busy,
+    Withdrawn,
+    OutcomeUnknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Stage {
+    #[strum(to_string = "name look-up")]
+    Lookup,
+    #[strum(to_string = "connect")]
+    Connect,
+    #[strum(to_string = "handshake")]
+    Handshake,
+    #[strum(to_string = "key refused")]
+    KeyRefused,
+    #[strum(to_string = "session")]
+    Session,
+}
+
+impl Stage {
+    fn remedy(self) -> &'static str {
+        match self {
+            Self::Lookup => "Check the spelling of the server's host name, and its DNS record.",
+            Self::Connect => {
+                "Check that the server is up, that sshd listens on that port, and that its firewall lets Longarm in."
+            }
+            Self::Handshake => {
+                "Check that this is an SSH port, and look in sshd's log for bans, limits or unsupported algorithms."
+            }
+            Self::KeyRefused => {
+                "Add the account's management key to that user's ~/.ssh/authorized_keys; for root, also check \
+                 PermitRootLogin."
+            }
+            Self::Session => {
+                "Check that `ssh HOST true` works for that user: look for a forced command, an expired password, \
+                 or a start-up file that waits or exits."
+            }
+        }
+    }
+}
+
+impl Failure {
+    pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into() }
+    }
+
+    pub(crate) fn at(stage: Stage, cause: impl std::fmt::Display) -> Self {
+        Self::new(FailureKind::Connection(stage), format!("failed at stage '{stage}': {cause}. {}", stage.remedy()))
+    }
+
+    pub fn unknown(cause: &str) -> Self {
+        Self::new(FailureKind::OutcomeUnknown, cause)
+    }
+}
+
+impl std::fmt::Debug for Failure {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.kind.fmt(f)
+    }
+}

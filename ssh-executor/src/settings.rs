@@ -1,0 +1,49 @@
+use std::net::IpAddr;
+use std::time::Duration;
+
+use humantime::parse_duration;
+use ipnet::IpNet;
+
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "SSH")]
+#[group(id = "ssh")]
+pub struct Settings {
+    /// A private network that servers may be in; repeat it, or separate several with commas
+    #[arg(long, env = "LONGARM_ALLOW_NETWORK", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
+    pub allow_network: Vec<IpNet>,
+
+    /// How long a login takes new commands; 0 means a new login for each command
+    #[arg(long, env = "LONGARM_LOGIN_REUSE", default_value = "30s", value_parser = parse_duration)]
+    pub login_reuse: Duration,
+
+    /// How long after a server's last command the next login is made ahead of time
+    #[arg(long, env = "LONGARM_KEEP_WARM", default_value = "2m", value_parser = parse_duration)]
+    pub keep_warm: Duration,
+
+    /// The deadline for each of name look-up, connecting, the handshake and authentication
+    #[arg(long, env = "LONGARM_HANDSHAKE_TIMEOUT", default_value = "10s", value_parser = parse_duration)]
+    pub handshake_timeout: Duration,
+
+    /// How long a server's shell may take to start
+    #[arg(long, env = "LONGARM_SESSION_TIMEOUT", default_value = "10s", value_parser = parse_duration)]
+    pub session_timeout: Duration,
+
+    /// The most commands that one account may have running on one server
+    #[arg(long, env = "LONGARM_MAX_RUNNING_PER_SERVER", default_value_t = 64, value_name = "N")]
+    pub max_running_per_server: usize,
+
+    /// The most commands that one account may have running on one executor
+    #[arg(long, env = "LONGARM_MAX_RUNNING_PER_ACCOUNT", default_value_t = 512, value_name = "N")]
+    pub max_running_per_account: usize,
+
+    /// The most commands that one executor runs at once
+    #[arg(long, env = "LONGARM_MAX_RUNNING", default_value_t = 4096, value_name = "N")]
+    pub max_running: usize,
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected a network such as 10.0.0.0/8, or one address")
+}

@@ -1,0 +1,81 @@
+//! A session channel as a stream of the events that matter. Dropping it closes the channel.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use russh::client::Msg;
+use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
+
+use super::login::{Login, Slot};
+
+pub struct Channel {
+    reader: ChannelReadHalf,
+    pub writer: Arc<ChannelWriteHalf<Msg>>,
+    pub login: Arc<Login>,
+    /// Given back once the channel has closed.
+    slot: Option<Slot>,
+}
+
+pub enum Event {
+    Stdout(Bytes),
+    Stderr(Bytes),
+    Exit(Status),
+    /// No more output will come.
+    Eof,
+    RequestRefused,
+    /// The server closed the channel.
+    Closed,
+    /// The connection ended under the channel.
+    Broken,
+}
+
+/// The exit status, or minus the signal's number. `None` is a signal that the server could not name.
+pub type Status = Option<i32>;
+
+impl Channel {
+    pub fn new(channel: russh::Channel<Msg>, slot: Slot) -> Self {
+        let (reader, writer) = channel.split();
+        Self { reader, writer: Arc::new(writer), login: slot.0.clone(), slot: Some(slot) }
+    }
+
+    /// Cancel-safe.
+    pub async fn next(&mut self) -> Event {
+        loop {
+            return match self.reader.wait().await {
+                Some(ChannelMsg::Data { data }) => Event::Stdout(data),
+                Some(ChannelMsg::ExtendedData { data, ext: 1 }) => Event::Stderr(data),
+                Some(ChannelMsg::ExitStatus { exit_status }) => Event::Exit(Some(exit_status.cast_signed())),
+                Some(ChannelMsg::ExitSignal { signal_name, .. }) => Event::Exit(number(&signal_name).map(|n| -n)),
+                Some(ChannelMsg::Eof) => Event::Eof,
+                Some(ChannelMsg::Failure) => Event::RequestRefused,
+                Some(ChannelMsg::Close) => {
+                    self.slot = None;
+                    Event::Closed
+                }
+                Some(_) => continue,
+                None => Event::Broken,
+            };
+        }
+    }
+}
+
+impl Drop for Channel {
+    fn drop(&mut self) {
+        if let Some(slot) = self.slot.take() {
+            let writer = self.writer.clone();
+            tokio::spawn(async move {
+                // Bounded, as the slot keeps the login open and a stuck link would never take the message.
+                let _ = tokio::time::timeout(std::time::Duration::from_millis(500), writer.close()).await;
+                drop(slot);
+            });
+        }
+    }
+}
+
+fn number(signal: &Sig) -> Option<i32> {
+    let name = match signal {
+        Sig::Custom(name) => format!("SIG{name}"),
+        standard => format!("SIG{standard:?}"),
+    };
+    name.parse::<nix::sys::signal::Signal>().ok().map(|signal| signal as i32)
+}

@@ -1,0 +1,140 @@
+//! The stages of a login, each with its deadline.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::sleep;
+use tracing::{Instrument, info_span};
+
+use super::handshake::Greeted;
+use super::login::Login;
+use super::manners::Manners;
+use crate::egress::{Egress, VettedAddr};
+use crate::keys::Keys;
+use crate::protocol::{Failure, FailureKind, Stage, Target};
+use crate::{HostKey, Settings};
+
+/// A host's later addresses get their turn this soon, so that a dead IPv6 route costs little.
+const NEXT_ADDRESS_AFTER: Duration = Duration::from_millis(250);
+const PARKED_FOR: Duration = Duration::from_secs(2);
+
+pub struct Dialer {
+    pub keys: Keys,
+    egress: Egress,
+    manners: Manners,
+    deadline: Duration,
+    /// Connections that only learnt a host key. Once it is pinned, the login continues on them.
+    parked: Arc<Mutex<HashMap<Target, Approach>>>,
+}
+
+struct Approach {
+    greeted: Greeted,
+    address: VettedAddr,
+}
+
+impl Dialer {
+    pub fn new(keys: Keys, settings: &Settings) -> Self {
+        Self {
+            keys,
+            egress: Egress::new(settings.allow_network.clone()),
+            manners: Manners::default(),
+            deadline: settings.handshake_timeout,
+            parked: Arc::default(),
+        }
+    }
+
+    pub async fn learn_host_key(&self, target: Target) -> Result<HostKey, Failure> {
+        let (approach, _turn) = self.approach(&target, None).await?;
+        let host_key = approach.greeted.host_key.clone();
+        self.parked.lock().insert(target.clone(), approach);
+        let parked = self.parked.clone();
+        tokio::spawn(async move {
+            sleep(PARKED_FOR).await;
+            parked.lock().remove(&target);
+        });
+        Ok(host_key)
+    }
+
+    pub async fn log_in(&self, target: &Target, pin: &HostKey) -> Result<Login, Failure> {
+        let parked = self.parked.lock().remove(target).filter(|parked| parked.greeted.host_key == *pin);
+        let (Approach { greeted, address }, _turn) = match parked {
+            Some(parked) => (parked, None),
+            None => self.approach(target, Some(pin)).await.map(|(approach, turn)| (approach, Some(turn)))?,
+        };
+        let login = greeted.log_in(&target.user, self.keys.private(target.key));
+        let login = self.within(Stage::Handshake, login).instrument(info_span!("ssh.authenticate")).await;
+        match &login {
+            Ok(_) => self.manners.admitted((target.key.owner, address)),
+            Err(failure) if failure.kind == FailureKind::Connection(Stage::KeyRefused) => {
+                self.manners.refused((target.key.owner, address));
+            }
+            Err(_) => {}
+        }
+        login
+    }
+
+    async fn approach(
+        &self,
+        target: &Target,
+        pin: Option<&HostKey>,
+    ) -> Result<(Approach, OwnedSemaphorePermit), Failure> {
+        let lookup = self.egress.resolve(&target.host, target.port);
+        let addresses = self.within(Stage::Lookup, lookup).instrument(info_span!("ssh.lookup")).await?;
+        let connect = self.connect(target, &addresses);
+        let (socket, address, turn) =
+            self.within(Stage::Connect, connect).instrument(info_span!("ssh.connect")).await?;
+        let handshake = Greeted::over(socket, pin);
+        let greeted = self.within(Stage::Handshake, handshake).instrument(info_span!("ssh.handshake")).await?;
+        Ok((Approach { greeted, address }, turn))
+    }
+
+    async fn connect(
+        &self,
+        target: &Target,
+        addresses: &[VettedAddr],
+    ) -> Result<(TcpStream, VettedAddr, OwnedSemaphorePermit), Failure> {
+        let attempts = (0..).zip(addresses).map(|(place, &address)| {
+            async move {
+                if place > 0 {
+                    sleep(NEXT_ADDRESS_AFTER * place).await;
+                }
+                let turn = self.manners.turn(address).await;
+                self.hold_off(target, addresses)?;
+                match TcpStream::connect(address.get()).await {
+                    Ok(socket) => Ok((socket, address, turn)),
+                    Err(error) => Err(Failure::at(
+                        Stage::Connect,
+                        format_args!("{} port {}: {}", target.host, target.port, error.kind()),
+                    )),
+                }
+            }
+            .boxed()
+        });
+        futures::future::select_ok(attempts).await.map(|(connected, _)| connected)
+    }
+
+    fn hold_off(&self, target: &Target, addresses: &[VettedAddr]) -> Result<(), Failure> {
+        let Some(pause) = addresses.iter().find_map(|&address| self.manners.pause((target.key.owner, address))) else {
+            return Ok(());
+        };
+        Err(Failure::at(
+            Stage::KeyRefused,
+            format_args!(
+                "the server has just refused the management key again; so as not to be banned, Longarm will not try \
+                 for another {} s",
+                pause.as_secs() + 1
+            ),
+        ))
+    }
+
+    async fn within<T>(&self, stage: Stage, step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+        tokio::time::timeout(self.deadline, step).await.unwrap_or_else(|_| {
+            Err(Failure::at(stage, format_args!("no answer within {}", humantime::format_duration(self.deadline))))
+        })
+    }
+}

@@ -1,0 +1,18 @@
+//! From an address to a waiting shell.
+
+mod channel;
+mod dial;
+mod handshake;
+mod link;
+mod login;
+mod manners;
+mod pool;
+mod server;
+mod shell;
+mod spare;
+
+pub use channel::{Event, Status};
+pub use dial::Dialer;
+pub use pool::Pool;
+pub use server::Visit;
+pub use shell::{Session, StartError};

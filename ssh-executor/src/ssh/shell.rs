@@ -1,0 +1,169 @@
+//! A launcher waiting on the server, and the step that turns it into a running command.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use tokio::time::{Instant, sleep};
+
+use super::channel::{Channel, Event};
+use super::login::Miss;
+use crate::capture::Capture;
+use crate::launcher::{LAUNCHER, MarkSearch, READY_MARK, Ready, STARTED_MARK, STDERR_MARK};
+use crate::protocol::Command;
+
+const MOST_QUOTED_BYTES: usize = 400;
+const LONGEST_READY_LINE: usize = 200;
+/// How long a link may be silent after a command was sent. Large payloads get some more, as pings queue behind them.
+const SILENT_SECONDS: usize = 4;
+const LEAST_START_WAIT: Duration = Duration::from_secs(15);
+
+pub struct Shell {
+    channel: Channel,
+    ready: Ready,
+    /// Until it is found, what came on stderr may be start-up noise.
+    stderr_mark: Option<MarkSearch>,
+}
+
+pub enum StartError {
+    /// Proven: the session ended in good order without the second mark.
+    NotStarted,
+    Unknown(&'static str),
+}
+
+/// A command that has started.
+pub struct Session {
+    pub channel: Channel,
+    pub shell: Ready,
+    pub sent_at: Instant,
+    pub output: Output,
+    /// What the server reported before the second mark arrived.
+    pub early_exit: Option<super::Status>,
+}
+
+pub struct Output {
+    pub stdout: Capture,
+    pub stderr: Capture,
+    stderr_mark: Option<MarkSearch>,
+    cap: usize,
+    plain_text: bool,
+}
+
+impl Output {
+    /// The streams are separate pipes, so noise on stderr can arrive after the marks on stdout.
+    pub fn push_stderr(&mut self, packet: &[u8]) {
+        match self.stderr_mark.as_mut().and_then(|search| search.after(packet)) {
+            Some(rest) => {
+                self.stderr_mark = None;
+                self.stderr = Capture::new(self.cap, self.plain_text);
+                self.stderr.push(rest);
+            }
+            None => self.stderr.push(packet),
+        }
+    }
+}
+
+impl Shell {
+    /// Sends nothing but the launcher: until the ready mark, whatever reads the channel is not ours.
+    pub async fn launch(mut channel: Channel, deadline: Duration) -> Result<Self, Miss> {
+        channel.writer.exec(true, LAUNCHER.as_bytes()).await.map_err(|_| Miss::Broken)?;
+        let (mut ready_mark, mut stderr_mark) = (MarkSearch::new(READY_MARK), Some(MarkSearch::new(STDERR_MARK)));
+        let (mut said, mut ready_line) = (Vec::new(), None::<Vec<u8>>);
+        let mut overdue = std::pin::pin!(sleep(deadline));
+        let what_happened = loop {
+            let event = tokio::select! {
+                event = channel.next() => event,
+                () = &mut overdue => break format!("no shell started within {}", humantime::format_duration(deadline)),
+            };
+            match event {
+                Event::Stdout(packet) => {
+                    match &mut ready_line {
+                        Some(line) => line.extend(packet.iter().take(LONGEST_READY_LINE.saturating_sub(line.len()))),
+                        None => ready_line = ready_mark.after(&packet).map(<[u8]>::to_vec),
+                    }
+                    if let Some(line) = &ready_line
+                        && let Some((line, _)) = String::from_utf8_lossy(line).split_once('\n')
+                        && let Some(ready) = Ready::parse(line)
+                    {
+                        return Ok(Self { channel, ready, stderr_mark });
+                    }
+                    remember(&mut said, &packet);
+                }
+                Event::Stderr(packet) => {
+                    stderr_mark.take_if(|search| search.after(&packet).is_some());
+                    remember(&mut said, &packet);
+                }
+                Event::Exit(_) | Event::Eof => {}
+                Event::RequestRefused => break "the server refuses to run commands for this user".to_owned(),
+                Event::Closed => break "the session ended before a shell started".to_owned(),
+                Event::Broken => return Err(Miss::Broken),
+            }
+        };
+        Err(Miss::NoShell(match String::from_utf8_lossy(&said).trim() {
+            "" => what_happened,
+            said => format!("{what_happened}; the server said {said:?}"),
+        }))
+    }
+
+    /// Reads what arrived while nobody was listening.
+    pub fn still_waiting(&mut self) -> bool {
+        while let Some(event) = tokio::task::unconstrained(self.channel.next()).now_or_never() {
+            match event {
+                Event::Stdout(_) => {}
+                Event::Stderr(packet) => drop(self.stderr_mark.take_if(|search| search.after(&packet).is_some())),
+                _ => return false,
+            }
+        }
+        true
+    }
+
+    /// From the first poll on, the command may be running: only `NotStarted` allows another attempt.
+    pub async fn start(self, command: &Command) -> Result<Session, StartError> {
+        let Self { mut channel, ready, stderr_mark } = self;
+        let (cap, plain_text) = (command.max_output_chars, command.plain_text);
+        let (stdout, stderr) = (Capture::new(cap, plain_text), Capture::new(cap, plain_text));
+        let mut output = Output { stdout, stderr, stderr_mark, cap, plain_text };
+
+        let payload = Bytes::from(ready.payload(command));
+        let (writer, login) = (channel.writer.clone(), channel.login.clone());
+        let mut silent = std::pin::pin!(login.falls_silent(SILENT_SECONDS + (payload.len() / 16_384).min(6)));
+        let mut overdue = std::pin::pin!(sleep(command.wait.max(LEAST_START_WAIT)));
+        let mut sending = std::pin::pin!(
+            async {
+                writer.data_bytes(payload).await?;
+                writer.eof().await
+            }
+            .fuse()
+        );
+        let sent_at = Instant::now();
+        let (mut started_mark, mut early_exit) = (MarkSearch::new(STARTED_MARK), None);
+        loop {
+            let event = tokio::select! {
+                biased;
+                // A failed write shows as the channel's end.
+                _ = &mut sending => continue,
+                () = &mut overdue => return Err(StartError::Unknown("the server never confirmed that it started")),
+                event = channel.next() => event,
+                () = &mut silent => return Err(StartError::Unknown("the server stopped answering")),
+            };
+            match event {
+                Event::Stdout(packet) => {
+                    if let Some(rest) = started_mark.after(&packet) {
+                        output.stdout.push(rest);
+                        return Ok(Session { channel, shell: ready, sent_at, output, early_exit });
+                    }
+                }
+                Event::Stderr(packet) => output.push_stderr(&packet),
+                Event::Exit(status) => early_exit = Some(status),
+                Event::Eof | Event::RequestRefused => {}
+                Event::Closed if early_exit.is_some() => return Err(StartError::NotStarted),
+                Event::Closed => return Err(StartError::Unknown("the server closed the session without a word")),
+                Event::Broken => return Err(StartError::Unknown("the connection to the server broke")),
+            }
+        }
+    }
+}
+
+fn remember(said: &mut Vec<u8>, packet: &[u8]) {
+    said.extend(packet.iter().take(MOST_QUOTED_BYTES - said.len()));
+}
