@@ -49,8 +49,7 @@ install_quietly() {
 
 # The links through which systemd or System V init starts services at boot.
 boot_links() {
-  find /etc/systemd/system /etc/rc[2-5S].d -type l \( -path '*.wants/*' -o -path '*.requires/*' -o -path '*.d/S*' \) \
-    2>/dev/null | sort
+  find /etc/systemd/system /etc/rc[2-5S].d/S* -type l 2>/dev/null | sort
 }
 
 restore_services() {

@@ -1,3 +1,13 @@
 //! Longarm as its users meet it. One binary, to keep linking short.
 
+mod api;
+mod clients;
+mod commands;
+mod connections;
 mod fixtures;
+mod get_server;
+mod launcher;
+mod restarts;
+
+/// Shell that waits for the file `go`, so that a test decides when a command moves on.
+const AWAIT_GO: &str = "until [ -e ~/go ]; do sleep 0.05; done";

@@ -1,0 +1,97 @@
+use longarm_tests::{Server, Visit};
+use serde_json::json;
+use uuid::Uuid;
+
+const MIB: usize = 1024 * 1024;
+
+#[tokio::test]
+async fn the_server_id_comes_from_the_listing() {
+    let visit = Visit::start().await;
+    let listing = visit.token.mcp.call("list_servers", json!({})).await.ok();
+    let run_on = async |id: &str| visit.token.mcp.run(&Server { id: id.to_owned() }, "echo hello").await;
+
+    run_on("web").await.error("invalid_server_id");
+    run_on("").await.error("invalid_server_id");
+    run_on(&Uuid::new_v4().to_string()).await.error("not_found");
+    assert_eq!(visit.host.connections(), 0);
+    assert_eq!(run_on(listing["servers"][0]["id"].as_str().unwrap()).await.stdout(), "hello\n");
+}
+
+#[tokio::test]
+async fn an_invalid_command_never_reaches_the_server() {
+    let visit = Visit::start().await;
+    for command in ["", " ", "\t\r\n \u{a0}\u{3000}", "touch m\0", &format!("{:<8193}", "touch m")] {
+        visit.run(command).await.error("invalid_command");
+    }
+    assert_eq!(visit.host.connections(), 0);
+}
+
+#[tokio::test]
+async fn a_command_has_1_to_8192_characters_not_bytes() {
+    let visit = Visit::start().await;
+    let word = "😀".repeat(8192 - "echo ".len());
+
+    assert_eq!(visit.run(":").await.stdout(), "");
+    assert_eq!(visit.run(&format!("echo {word}")).await.stdout(), format!("{word}\n"));
+    visit.run(&format!("echo {word}x")).await.error("invalid_command");
+}
+
+#[tokio::test]
+async fn a_command_has_any_number_of_lines_and_is_never_filtered() {
+    let visit = Visit::start().await;
+    let script =
+        "mkdir -p old/logs\n\n# tidy up\nrm -rf \\\n  ~/old\ncat <<'END'\nshutdown; $(mkfs) > /dev/sda\nEND\nls";
+
+    assert_eq!(visit.run(script).await.stdout(), "shutdown; $(mkfs) > /dev/sda\n");
+    assert_eq!(visit.run(&"echo\n".repeat(1600)).await.stdout(), "\n".repeat(1600));
+}
+
+#[tokio::test]
+async fn stdin_reaches_the_command_and_then_ends() {
+    let visit = Visit::start().await;
+    let with = async |command, stdin: &str| visit.run_with(command, json!({"stdin": stdin})).await.ok();
+
+    assert_eq!(with("cat; echo; echo rc=$?", "no final newline").await["stdout"], "no final newline\nrc=0\n");
+    assert_eq!(with("cat", "").await["stdout"], "");
+    assert_eq!(with("read -r a; read -r b; echo $b $a", "1\n2\n").await["stdout"], "2 1\n");
+    assert_eq!(with("bash", "echo a script\nexit 4\n").await["exit_code"], 4);
+}
+
+#[tokio::test]
+async fn stdin_that_is_never_read_changes_nothing() {
+    let visit = Visit::start().await;
+    let stdin = json!({"stdin": "x".repeat(MIB)});
+
+    let result = visit.run_with("echo done; exit 5", stdin.clone()).await.ok();
+    assert_eq!((&result["exit_code"], &result["stdout"], &result["stderr"]), (&json!(5), &json!("done\n"), &json!("")));
+    assert_eq!(visit.run_with("kill -9 $$", stdin.clone()).await.ok()["exit_code"], -9);
+    // The child inherits the unread input.
+    assert_eq!(visit.run_with("exec 3<&0; sleep 600 >/dev/null 2>&1 & echo left", stdin).await.stdout(), "left\n");
+}
+
+#[tokio::test]
+async fn stdin_holds_at_most_1_mib() {
+    let visit = Visit::start().await;
+    let full = "Ж".repeat(MIB / 2);
+
+    let refusal = visit.run_with("touch m", json!({"stdin": format!("{full}x")})).await.error("invalid_input");
+    assert!(refusal.contains("stdin"), "{refusal}");
+    assert_eq!(visit.host.connections(), 0);
+    assert_eq!(visit.run_with("wc -c", json!({"stdin": full})).await.stdout(), format!("{MIB}\n"));
+}
+
+#[tokio::test]
+async fn rest_gives_the_same_result_as_mcp() {
+    let visit = Visit::start().await;
+    let command = "cat; echo oops >&2; exit 3";
+    let body = json!({"command": command, "stdin": "0123456789", "max_output_chars": 8});
+
+    let mut rest =
+        visit.token.rest.post(&format!("/api/v1/servers/{}/exec", visit.server.id), body.clone()).await.expect(200);
+    let mut mcp = visit.run_with(command, body).await.ok();
+    for result in [&mut rest, &mut mcp] {
+        assert!(result["duration_ms"].take().is_u64() && result["execution_id"].take().is_string());
+    }
+    assert_eq!(rest, mcp);
+    assert_eq!(rest["exit_code"], 3);
+}
