@@ -47,7 +47,7 @@ impl Progress {
             Event::Eof => self.output_ended = true,
             Event::Closed => (self.output_ended, self.gone) = (true, Some(Gone::Closed)),
             Event::Broken => self.gone = Some(Gone::Broken),
-            Event::Stdout(_) | Event::Stderr(_) | Event::RequestRefused => {}
+            Event::Stdout(_) | Event::Stderr(_) | Event::RequestAccepted | Event::RequestRefused => {}
         }
     }
 
@@ -105,10 +105,12 @@ impl Execution {
             stderr: output.stderr.finish(progress.output_ended),
             duration: progress.duration(sent_at),
         }));
-        drop(visit);
         if progress.is_over() {
-            return;
+            // In this order, so that the next shell has room on a login that takes only one session.
+            drop(channel);
+            return drop(visit);
         }
+        drop(visit);
 
         // One unread channel would stall its whole connection, so a job is drained to its end.
         while !progress.is_over() {
@@ -123,13 +125,16 @@ impl Execution {
                 () = child_kept => break,
                 () = self.let_go.cancelled() => break,
             };
+            if matches!(event, Event::Exit(_)) {
+                self.pool.visit(&assignment.target, &pin).discard_spare();
+            }
             progress.note(&event);
             self.record(&progress, sent_at, timed_out);
         }
-        let visit = self.pool.visit(&assignment.target, &pin);
         if progress.is_over() {
-            return visit.discard_spare();
+            return;
         }
+        let visit = self.pool.visit(&assignment.target, &pin);
         let mut handing_over = Box::pin(hand_over(&visit, &shell));
         let handed_over = loop {
             tokio::select! {

@@ -3,7 +3,6 @@
 //! The launcher prints a ready mark and reads one line of shell. That line is a brace group with the command quoted
 //! inside, so any part of it that falls short of the whole is a syntax error and runs nothing.
 
-use std::fmt::Write;
 use std::sync::LazyLock;
 
 use secrecy::ExposeSecret;
@@ -15,25 +14,31 @@ pub const READY_MARK: &[u8] = b"\x1elongarm ready ";
 pub const STDERR_MARK: &[u8] = b"\x1elongarm ready\n";
 pub const STARTED_MARK: &[u8] = b"\x1elongarm started\n";
 
+/// The status with which the launcher leaves when it has no command to run. `WAIT` spells it too.
+pub const GAVE_UP: i32 = 213;
+
 /// Shells read a pipe one byte at a time; past this length a `cat` is quicker.
 const LONGEST_LINE: usize = 1024;
 
 /// This is quoted for fish and tcsh too, so it holds no `'`, `!`, `\\` or newline.
 const WAIT: &str = concat!(
+    r#"set --; "#,
     // The inodes of the output pipes, for a later hand-over.
-    r#"for longarm in 1 2; do while read -r longarm; do case $longarm in ino:*) set -- "$@" "${longarm#ino:}";; esac; "#,
-    r#"done </proc/$$/fdinfo/$longarm || :; done; "#,
+    r#"for longarm in 1 2; do while command read -r longarm; do "#,
+    r#"case $longarm in ino:*) set -- "$@" "${longarm#ino:}";; esac; done </proc/$$/fdinfo/$longarm || :; done; "#,
     r#"command printf "\036longarm ready\n" >&2 || :; "#,
     r#"command printf "\036longarm ready %s\n" "$$ ${BASH_VERSION:+ba}sh $*"; set --; "#,
     // Without its own -t, bash's `read` obeys TMOUT, which hardened servers make read-only.
-    r#"IFS= read -r ${BASH_VERSION:+-t86400} longarm || exit"#,
+    r#"IFS= command read -r ${BASH_VERSION:+-t86400} longarm || exit 213"#,
 );
 
-/// `shopt` succeeds only in bash, which then carries on itself: a second bash would double the cost of a command.
+/// Only bash has `shopt`, and then carries on itself: a second bash would double the cost of a command.
+/// It is looked up before it is called, since after an unknown command fish skips what follows `||`.
 pub static LAUNCHER: LazyLock<String> = LazyLock::new(|| {
     let choose_shell = r#"command -v bash >/dev/null && exec bash --norc -c "$0" bash; exec /bin/sh -c "$0" sh"#;
     let run = r#"eval "$longarm""#;
-    format!("shopt -uo posix || exec /bin/sh -c '{choose_shell}' '{WAIT}; {run}'; eval '{WAIT}'; {run}")
+    let other_shells = format!("command -v shopt >/dev/null || exec /bin/sh -c '{choose_shell}' '{WAIT}; {run}'");
+    format!("{other_shells}; shopt -uo posix; eval '{WAIT}'; {run}")
 });
 
 /// What the ready mark tells about the waiting shell.
@@ -58,15 +63,20 @@ impl Ready {
     /// The bytes that make this shell run `command`. The end of input must follow them.
     pub fn payload(&self, command: &Command) -> String {
         let text = command.text.expose_secret();
-        let mut group = String::from(r#"{ unset longarm; command printf '\036longarm started\n'; "#);
+        let (mut input, mut pipe) = ("/dev/null".to_owned(), String::new());
         if let Some(stdin) = &command.stdin {
             // printf is built in, so the text is in no process list; %b can spell the NUL that a word cannot hold.
-            let escaped = stdin.expose_secret().replace('\\', r"\\").replace('\0', r"\0000");
-            let _ = write!(group, "command printf %b {} 2>/dev/null | ", quote(&escaped));
+            // It spells quotes too: in a UTF-8 locale, bash takes quadratic time over a word of many quoted parts.
+            let escaped = stdin.expose_secret().replace('\\', r"\\").replace('\0', r"\0000").replace('\'', r"\0047");
+            // Disowned, so that input which is never read neither holds the command up nor changes its status.
+            let feed = format!("(exec 2>/dev/null; command printf %b '{escaped}' &)");
+            // A pipeline puts the command in a subshell, which `$$` does not name. Only bash has a way around that.
+            if self.bash { input = format!(" <{feed}") } else { pipe = format!("{feed} | ") }
         }
         // dash's eval has no `--`, and bash's would take a leading dash for an option.
         let guard = if text.starts_with('-') { "' '" } else { "" };
-        let _ = write!(group, "eval {guard}{}; }} </dev/null", quote(text));
+        let start = format!(r"unset longarm; exec <{input} || exit {GAVE_UP}; command printf '\036longarm started\n'");
+        let group = format!("{{ {start}; {pipe}eval {guard}{}; }}", quote(text));
 
         let survives_read = |c: char| !c.is_control() || c == '\t' || (c == '\n' && self.bash);
         if group.len() <= LONGEST_LINE && group.chars().all(survives_read) {

@@ -22,6 +22,7 @@ use crate::wait::PATIENCE;
 pub struct LongarmBuilder {
     flags: Vec<String>,
     allow_loopback: bool,
+    hosts_file: String,
 }
 
 impl LongarmBuilder {
@@ -37,6 +38,12 @@ impl LongarmBuilder {
         self
     }
 
+    /// The only names that Longarm can resolve, in the form of `/etc/hosts`.
+    pub fn hosts_file(mut self, content: &str) -> Self {
+        content.clone_into(&mut self.hosts_file);
+        self
+    }
+
     pub async fn start(mut self) -> Longarm {
         if self.allow_loopback {
             self = self.flag("--allow-network", "127.0.0.0/8");
@@ -44,6 +51,7 @@ impl LongarmBuilder {
         let dir = TempDir::with_prefix("longarm-").expect("a temporary directory");
         // Postgres runs as another user, who must get through to its directory.
         fs::set_permissions(&dir, Permissions::from_mode(0o755)).expect("opening the directory");
+        fs::write(dir.path().join("hosts"), self.hosts_file).expect("writing the hosts file");
         let site = Site { dir, public: ReservedPort::any(), ops: ReservedPort::any(), flags: self.flags };
         let process = site.launch().await;
         let operator_token = read_text(&site.data_dir().join("operator-token")).trim().to_owned();
@@ -75,7 +83,10 @@ impl Site {
 
     async fn launch(&self) -> Process {
         let mut process = Process::spawn(
-            Command::new(binary("longarm"))
+            Command::new("unshare")
+                .args(["--mount", "sh", "-c", include_str!("../fixtures/private-names.sh"), "longarm"])
+                .arg(self.dir.path())
+                .arg(binary("longarm"))
                 .args(["up", "--data-dir"])
                 .arg(self.data_dir())
                 .args(["--listen", &self.public.addr().to_string(), "--ops-listen", &self.ops.addr().to_string()])
@@ -128,7 +139,7 @@ impl Longarm {
     }
 
     pub fn builder() -> LongarmBuilder {
-        LongarmBuilder { flags: Vec::new(), allow_loopback: true }
+        LongarmBuilder { flags: Vec::new(), allow_loopback: true, hosts_file: "127.0.0.1 localhost\n".to_owned() }
     }
 
     /// A new account with its rate limits out of reach.

@@ -24,6 +24,10 @@ impl VisitBuilder {
         Self { longarm: self.longarm.flag(name, value), ..self }
     }
 
+    pub fn hosts_file(self, content: &str) -> Self {
+        Self { longarm: self.longarm.hosts_file(content), ..self }
+    }
+
     pub fn host(self, host: SshHostBuilder) -> Self {
         Self { host, ..self }
     }

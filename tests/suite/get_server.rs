@@ -23,12 +23,9 @@ async fn it_reports_the_servers_facts() {
         assert!(uptime.contains(&status["uptime_seconds"].as_u64().unwrap()), "{status}");
         assert_eq!(status["load"].as_array().unwrap().iter().filter(|load| load.is_number()).count(), 3);
         assert_eq!(status["cpus"], number("nproc").await);
-        assert_eq!(
-            status["memory"]["total_bytes"],
-            number("awk '/^MemTotal/ { print $2 }' /proc/meminfo").await * 1024
-        );
+        assert_eq!(status["memory"]["total_mib"], number("awk '/^MemTotal/ { print $2 }' /proc/meminfo").await / 1024);
         let root = status["disks"].as_array().unwrap().iter().find(|disk| disk["mount"] == "/").unwrap();
-        assert_eq!(root["total_bytes"], number("df -Pk / | awk 'NR == 2 { print $2 }'").await * 1024);
+        assert_eq!(root["total_mib"], number("df -Pk / | awk 'NR == 2 { print $2 }'").await / 1024);
     }
 }
 

@@ -1,8 +1,10 @@
 //! A session channel as a stream of the events that matter. Dropping it closes the channel.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use russh::client::Msg;
 use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
 
@@ -22,6 +24,7 @@ pub enum Event {
     Exit(Status),
     /// No more output will come.
     Eof,
+    RequestAccepted,
     RequestRefused,
     /// The server closed the channel.
     Closed,
@@ -47,6 +50,7 @@ impl Channel {
                 Some(ChannelMsg::ExitStatus { exit_status }) => Event::Exit(Some(exit_status.cast_signed())),
                 Some(ChannelMsg::ExitSignal { signal_name, .. }) => Event::Exit(number(&signal_name).map(|n| -n)),
                 Some(ChannelMsg::Eof) => Event::Eof,
+                Some(ChannelMsg::Success) => Event::RequestAccepted,
                 Some(ChannelMsg::Failure) => Event::RequestRefused,
                 Some(ChannelMsg::Close) => {
                     self.slot = None;
@@ -61,13 +65,16 @@ impl Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        if let Some(slot) = self.slot.take() {
-            let writer = self.writer.clone();
-            tokio::spawn(async move {
-                // Bounded, as the slot keeps the login open and a stuck link would never take the message.
-                let _ = tokio::time::timeout(std::time::Duration::from_millis(500), writer.close()).await;
-                drop(slot);
-            });
+        let Some(slot) = self.slot.take() else { return };
+        let writer = self.writer.clone();
+        let mut closing = Box::pin(async move {
+            let _ = writer.close().await;
+            drop(slot);
+        });
+        // Nearly always done at once, and then the next session can have this one's place.
+        if (&mut closing).now_or_never().is_none() {
+            // Bounded, as the slot keeps the login open and a stuck link would never take the message.
+            tokio::spawn(tokio::time::timeout(Duration::from_millis(500), closing));
         }
     }
 }

@@ -1,13 +1,13 @@
 //! The stages of a login, each with its deadline.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OnceCell, OwnedSemaphorePermit};
 use tokio::time::sleep;
 use tracing::{Instrument, info_span};
 
@@ -28,13 +28,22 @@ pub struct Dialer {
     egress: Egress,
     manners: Manners,
     deadline: Duration,
-    /// Connections that only learnt a host key. Once it is pinned, the login continues on them.
-    parked: Arc<Mutex<HashMap<Target, Approach>>>,
+    introductions: Mutex<HashMap<Target, Weak<Introduction>>>,
+}
+
+/// One handshake for all who want a server's host key, as sshd penalises connections that never log in.
+#[derive(Default)]
+struct Introduction {
+    learnt: OnceCell<Result<HostKey, Failure>>,
+    /// Once the key is pinned, the login continues on this connection.
+    parked: Mutex<Option<Approach>>,
 }
 
 struct Approach {
     greeted: Greeted,
     address: VettedAddr,
+    /// Servers count a connection against their limit until it has logged in.
+    turn: OwnedSemaphorePermit,
 }
 
 impl Dialer {
@@ -44,27 +53,37 @@ impl Dialer {
             egress: Egress::new(settings.allow_network.clone()),
             manners: Manners::default(),
             deadline: settings.handshake_timeout,
-            parked: Arc::default(),
+            introductions: Mutex::default(),
         }
     }
 
     pub async fn learn_host_key(&self, target: Target) -> Result<HostKey, Failure> {
-        let (approach, _turn) = self.approach(&target, None).await?;
-        let host_key = approach.greeted.host_key.clone();
-        self.parked.lock().insert(target.clone(), approach);
-        let parked = self.parked.clone();
-        tokio::spawn(async move {
-            sleep(PARKED_FOR).await;
-            parked.lock().remove(&target);
-        });
-        Ok(host_key)
+        let introduction = {
+            let mut introductions = self.introductions.lock();
+            introductions.retain(|_, introduction| introduction.strong_count() > 0);
+            introductions.get(&target).and_then(Weak::upgrade).unwrap_or_else(|| {
+                let introduction = Arc::default();
+                introductions.insert(target.clone(), Arc::downgrade(&introduction));
+                introduction
+            })
+        };
+        let learn = async || {
+            let approach = self.approach(&target, None).await?;
+            let host_key = approach.greeted.host_key.clone();
+            *introduction.parked.lock() = Some(approach);
+            let kept = introduction.clone();
+            tokio::spawn(sleep(PARKED_FOR).map(|()| drop(kept)));
+            Ok(host_key)
+        };
+        introduction.learnt.get_or_init(learn).await.clone()
     }
 
     pub async fn log_in(&self, target: &Target, pin: &HostKey) -> Result<Login, Failure> {
-        let parked = self.parked.lock().remove(target).filter(|parked| parked.greeted.host_key == *pin);
-        let (Approach { greeted, address }, _turn) = match parked {
-            Some(parked) => (parked, None),
-            None => self.approach(target, Some(pin)).await.map(|(approach, turn)| (approach, Some(turn)))?,
+        let introduction = self.introductions.lock().remove(target).and_then(|introduction| introduction.upgrade());
+        let parked = introduction.and_then(|introduction| introduction.parked.lock().take());
+        let Approach { greeted, address, turn: _turn } = match parked.filter(|parked| parked.greeted.host_key == *pin) {
+            Some(parked) => parked,
+            None => self.approach(target, Some(pin)).await?,
         };
         let login = greeted.log_in(&target.user, self.keys.private(target.key));
         let login = self.within(Stage::Handshake, login).instrument(info_span!("ssh.authenticate")).await;
@@ -78,11 +97,7 @@ impl Dialer {
         login
     }
 
-    async fn approach(
-        &self,
-        target: &Target,
-        pin: Option<&HostKey>,
-    ) -> Result<(Approach, OwnedSemaphorePermit), Failure> {
+    async fn approach(&self, target: &Target, pin: Option<&HostKey>) -> Result<Approach, Failure> {
         let lookup = self.egress.resolve(&target.host, target.port);
         let addresses = self.within(Stage::Lookup, lookup).instrument(info_span!("ssh.lookup")).await?;
         let connect = self.connect(target, &addresses);
@@ -90,7 +105,7 @@ impl Dialer {
             self.within(Stage::Connect, connect).instrument(info_span!("ssh.connect")).await?;
         let handshake = Greeted::over(socket, pin);
         let greeted = self.within(Stage::Handshake, handshake).instrument(info_span!("ssh.handshake")).await?;
-        Ok((Approach { greeted, address }, turn))
+        Ok(Approach { greeted, address, turn })
     }
 
     async fn connect(

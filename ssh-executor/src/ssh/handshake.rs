@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use russh::client::{AuthResult, Config, DisconnectReason, Handle};
+use russh::client::{AuthResult, Config, DisconnectReason, Handle, Session};
 use russh::keys::{Algorithm, EcdsaCurve, HashAlg, PrivateKey, PrivateKeyWithHashAlg, PublicKeyOrCertificate};
-use russh::{Preferred, SshId, cipher, kex};
+use russh::{Names, Preferred, SshId, cipher, kex};
 use tokio::net::TcpStream;
 
 use super::link::{self, LinkGuard};
@@ -25,7 +25,16 @@ pub struct Greeted {
 #[derive(Default)]
 struct Seen {
     host_key: Option<HostKey>,
+    dropbear: bool,
     farewell: Option<String>,
+}
+
+impl Seen {
+    /// 10 is OpenSSH's default `MaxSessions`. When a session ends, Dropbear closes the channels that have no process
+    /// yet, and if a request for one is then on its way, it aborts the whole connection.
+    fn most_sessions(&self) -> usize {
+        if self.dropbear { 1 } else { 10 }
+    }
 }
 
 /// Every channel that a server opens is refused, as russh does when its handler leaves them unanswered.
@@ -42,6 +51,11 @@ impl russh::client::Handler for Client {
         let accepted = self.pin.as_ref().is_none_or(|pin| *pin == offered);
         self.seen.lock().host_key = Some(offered);
         Ok(accepted)
+    }
+
+    async fn kex_done(&mut self, _: Option<&[u8]>, _: &Names, session: &mut Session) -> Result<(), russh::Error> {
+        self.seen.lock().dropbear = session.remote_sshid().starts_with(b"SSH-2.0-dropbear");
+        Ok(())
     }
 
     async fn disconnected(&mut self, reason: DisconnectReason<russh::Error>) -> Result<(), russh::Error> {
@@ -78,7 +92,7 @@ impl Greeted {
         // Signing at once, without asking first whether the key would do, saves a round trip.
         let result = self.handle.authenticate_publickey_direct(user, key).await;
         match result {
-            Ok(AuthResult::Success) => Ok(Login::new(self.handle, self.link)),
+            Ok(AuthResult::Success) => Ok(Login::new(self.handle, self.link, self.seen.lock().most_sessions())),
             Ok(AuthResult::Failure { partial_success: true, .. }) => Err(Failure::at(
                 Stage::KeyRefused,
                 "the server wants a second factor after the key (see its AuthenticationMethods)",

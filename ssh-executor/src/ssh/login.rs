@@ -13,8 +13,6 @@ use super::handshake::Client;
 use super::link::LinkGuard;
 use crate::protocol::{Failure, Stage};
 
-/// OpenSSH's default `MaxSessions`. A refusal lowers it for that login.
-const SESSIONS: usize = 10;
 const FAREWELL_WAIT: Duration = Duration::from_secs(2);
 
 pub struct Login {
@@ -22,6 +20,7 @@ pub struct Login {
     connection: Option<(Handle<Client>, LinkGuard)>,
     pub authenticated_at: Instant,
     sessions: AtomicUsize,
+    /// A refusal lowers it.
     most_sessions: AtomicUsize,
     retired: AtomicBool,
     silent: AtomicBool,
@@ -33,7 +32,7 @@ pub struct Slot(pub Arc<Login>);
 /// Why a login gave no shell. Nothing of a command has been sent.
 pub enum Miss {
     NoRoom,
-    /// The spare shell is gone; that says nothing about the next one.
+    /// The server closed a channel or a shell that was not in use yet; that says nothing about the next one.
     Stale,
     Broken,
     /// The cause, quoting the server.
@@ -44,7 +43,8 @@ impl From<Miss> for Failure {
     fn from(miss: Miss) -> Self {
         let cause = match &miss {
             Miss::NoRoom => "the server allows no session for this user (see its MaxSessions)",
-            Miss::Stale | Miss::Broken => "the connection broke before a shell started",
+            Miss::Stale => "the server closed the session before a shell could start",
+            Miss::Broken => "the connection broke before a shell started",
             Miss::NoShell(cause) => cause,
         };
         Self::at(Stage::Session, cause)
@@ -52,12 +52,12 @@ impl From<Miss> for Failure {
 }
 
 impl Login {
-    pub fn new(handle: Handle<Client>, link: LinkGuard) -> Self {
+    pub fn new(handle: Handle<Client>, link: LinkGuard, most_sessions: usize) -> Self {
         Self {
             connection: Some((handle, link)),
             authenticated_at: Instant::now(),
             sessions: AtomicUsize::new(0),
-            most_sessions: AtomicUsize::new(SESSIONS),
+            most_sessions: AtomicUsize::new(most_sessions),
             retired: AtomicBool::new(false),
             silent: AtomicBool::new(false),
         }

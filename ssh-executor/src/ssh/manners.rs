@@ -11,8 +11,8 @@ use uuid::Uuid;
 
 use crate::egress::VettedAddr;
 
-/// sshd starts dropping connections at 10 that have not logged in (`MaxStartups`).
-const HANDSHAKES_PER_ADDRESS: usize = 6;
+/// Dropbear drops connections once 5 from one address have not logged in; sshd starts to at 10 (`MaxStartups`).
+const HANDSHAKES_PER_ADDRESS: usize = 4;
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 const REFUSALS_REMEMBERED_FOR: Duration = Duration::from_secs(600);

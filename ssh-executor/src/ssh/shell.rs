@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::channel::{Channel, Event};
 use super::login::Miss;
 use crate::capture::Capture;
-use crate::launcher::{LAUNCHER, MarkSearch, READY_MARK, Ready, STARTED_MARK, STDERR_MARK};
+use crate::launcher::{GAVE_UP, LAUNCHER, MarkSearch, READY_MARK, Ready, STARTED_MARK, STDERR_MARK};
 use crate::protocol::Command;
 
 const MOST_QUOTED_BYTES: usize = 400;
@@ -26,7 +26,8 @@ pub struct Shell {
 }
 
 pub enum StartError {
-    /// Proven: the session ended in good order without the second mark.
+    /// Proven: the launcher left with its own status, and without the second mark. A missing mark alone proves
+    /// nothing, as a start-up file may pass output through a program that the session does not outlast.
     NotStarted,
     Unknown(&'static str),
 }
@@ -70,6 +71,7 @@ impl Shell {
         let (mut ready_mark, mut stderr_mark) = (MarkSearch::new(READY_MARK), Some(MarkSearch::new(STDERR_MARK)));
         let (mut said, mut ready_line) = (Vec::new(), None::<Vec<u8>>);
         let mut overdue = std::pin::pin!(sleep(deadline));
+        let mut accepted = false;
         let what_happened = loop {
             let event = tokio::select! {
                 event = channel.next() => event,
@@ -93,8 +95,14 @@ impl Shell {
                     stderr_mark.take_if(|search| search.after(&packet).is_some());
                     remember(&mut said, &packet);
                 }
+                Event::RequestAccepted => accepted = true,
                 Event::Exit(_) | Event::Eof => {}
                 Event::RequestRefused => break "the server refuses to run commands for this user".to_owned(),
+                // Servers close channels that have no process yet. Moving to a new login bounds the attempts.
+                Event::Closed if !accepted => {
+                    channel.login.retire();
+                    return Err(Miss::Stale);
+                }
                 Event::Closed => break "the session ended before a shell started".to_owned(),
                 Event::Broken => return Err(Miss::Broken),
             }
@@ -109,7 +117,7 @@ impl Shell {
     pub fn still_waiting(&mut self) -> bool {
         while let Some(event) = tokio::task::unconstrained(self.channel.next()).now_or_never() {
             match event {
-                Event::Stdout(_) => {}
+                Event::Stdout(_) | Event::RequestAccepted => {}
                 Event::Stderr(packet) => drop(self.stderr_mark.take_if(|search| search.after(&packet).is_some())),
                 _ => return false,
             }
@@ -155,9 +163,9 @@ impl Shell {
                 }
                 Event::Stderr(packet) => output.push_stderr(&packet),
                 Event::Exit(status) => early_exit = Some(status),
-                Event::Eof | Event::RequestRefused => {}
-                Event::Closed if early_exit.is_some() => return Err(StartError::NotStarted),
-                Event::Closed => return Err(StartError::Unknown("the server closed the session without a word")),
+                Event::Eof | Event::RequestAccepted | Event::RequestRefused => {}
+                Event::Closed if early_exit == Some(Some(GAVE_UP)) => return Err(StartError::NotStarted),
+                Event::Closed => return Err(StartError::Unknown("the session ended without confirming a start")),
                 Event::Broken => return Err(StartError::Unknown("the connection to the server broke")),
             }
         }

@@ -38,7 +38,7 @@ impl Spare {
         self.launch();
         match self.shell.await.unwrap_or(Err(Miss::Broken)) {
             Ok(mut shell) => shell.still_waiting().then_some(shell).ok_or(Miss::Stale),
-            // sshd may have closed the idle channel, or what went wrong may have been mended since.
+            // What went wrong may have been mended since.
             Err(Miss::NoShell(_)) => Err(Miss::Stale),
             Err(miss) => Err(miss),
         }

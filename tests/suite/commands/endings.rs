@@ -1,5 +1,7 @@
 //! How a command's end is reported.
 
+use std::time::{Duration, Instant};
+
 use longarm_tests::Step::{Close, Eof, HangUp, Output, Signal, Status};
 use longarm_tests::{ScriptedHost, SshHost, Step, ToolResult, Visit, text_at};
 use serde_json::json;
@@ -73,6 +75,7 @@ async fn a_server_that_hangs_up_or_says_nothing_gives_no_false_result() {
 #[tokio::test]
 async fn a_child_that_holds_the_output_becomes_a_job_and_lives() {
     let visit = Visit::start().await;
+    let started = Instant::now();
 
     let result =
         visit.run(&format!("({AWAIT_GO}; echo late; echo late >&2; touch lived) & echo started; exit 4")).await.ok();
@@ -81,6 +84,7 @@ async fn a_child_that_holds_the_output_becomes_a_job_and_lives() {
         [&result["exit_code"], &result["stdout"], &result["timed_out"]],
         [&json!(4), &json!("started\n"), &json!(false)]
     );
+    assert!(started.elapsed() < Duration::from_secs(20), "it waited for the child");
     assert!(result["job_id"].is_string() && !result["cursor"].is_null() && result["note"].is_string(), "{result}");
     assert_eq!(visit.account.closed_record(&text_at(&result, "execution_id")).await["exit_code"], 4);
     visit.host.write("go", "").await;

@@ -1,4 +1,4 @@
-use longarm_tests::{Server, Visit};
+use longarm_tests::{Server, SshHost, Visit};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -59,14 +59,32 @@ async fn stdin_reaches_the_command_and_then_ends() {
 
 #[tokio::test]
 async fn stdin_that_is_never_read_changes_nothing() {
-    let visit = Visit::start().await;
+    let mut visit = Visit::start().await;
     let stdin = json!({"stdin": "x".repeat(MIB)});
+    for host in [SshHost::builder(), SshHost::builder().without_bash()] {
+        visit.move_to(host).await;
 
-    let result = visit.run_with("echo done; exit 5", stdin.clone()).await.ok();
-    assert_eq!((&result["exit_code"], &result["stdout"], &result["stderr"]), (&json!(5), &json!("done\n"), &json!("")));
-    assert_eq!(visit.run_with("kill -9 $$", stdin.clone()).await.ok()["exit_code"], -9);
-    // The child inherits the unread input.
-    assert_eq!(visit.run_with("exec 3<&0; sleep 600 >/dev/null 2>&1 & echo left", stdin).await.stdout(), "left\n");
+        let result = visit.run_with("echo done; exit 5", stdin.clone()).await.ok();
+        assert_eq!(
+            (&result["exit_code"], &result["stdout"], &result["stderr"]),
+            (&json!(5), &json!("done\n"), &json!(""))
+        );
+        assert_eq!(visit.run_with("sleep 0.1 & wait; echo waited", stdin.clone()).await.stdout(), "waited\n");
+        // The child inherits the unread input.
+        assert_eq!(
+            visit.run_with("exec 3<&0; sleep 600 >/dev/null 2>&1 & echo left", stdin.clone()).await.stdout(),
+            "left\n"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_command_with_stdin_is_still_the_sessions_own_shell() {
+    let visit = Visit::start().await;
+
+    let result = visit.run_with("cat; kill -9 $$; echo survived", json!({"stdin": "x"})).await.ok();
+
+    assert_eq!((&result["exit_code"], &result["stdout"]), (&json!(-9), &json!("x")));
 }
 
 #[tokio::test]

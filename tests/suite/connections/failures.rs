@@ -29,6 +29,18 @@ async fn readdress(visit: &Visit, addr: SocketAddr) {
 }
 
 #[tokio::test]
+async fn an_unknown_name_fails_at_the_look_up_and_a_known_one_works_by_any_of_its_addresses() {
+    // The host listens on the second address alone.
+    let visit = Visit::builder().hosts_file("127.0.0.2 web.test\n127.0.0.1 web.test\n").start().await;
+
+    visit.account.change_server(&visit.server, json!({"host": "wbe.test"})).await;
+    assert!(assert_fails_at(&visit, "name look-up").await.contains("wbe.test"));
+
+    visit.account.change_server(&visit.server, json!({"host": "web.test"})).await;
+    visit.run("true").await.stdout();
+}
+
+#[tokio::test]
 async fn a_stopped_server_fails_at_connect_and_works_once_it_is_back() {
     let visit = Visit::start().await;
     visit.host.stop().await;
@@ -108,7 +120,9 @@ async fn a_key_that_gives_no_shell_fails_at_the_session_and_quotes_the_server() 
     visit.move_to(SshHost::builder().sshd_setting("MaxSessions 0")).await;
     assert!(assert_fails_at(&visit, "session").await.contains("MaxSessions"));
 
-    visit.move_to(SshHost::builder().setup("chage -d 0 root")).await;
+    let pam = "auth required pam_permit.so\naccount required pam_unix.so\nsession required pam_permit.so\n";
+    let expired = SshHost::builder().sshd_setting("UsePAM yes").file("/etc/pam.d/sshd", pam);
+    visit.move_to(expired.setup("chage -d 0 root")).await;
     assert!(assert_fails_at(&visit, "session").await.contains("expired"));
 }
 

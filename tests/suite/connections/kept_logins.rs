@@ -12,15 +12,17 @@ const WHICH_LOGIN: &str = "echo $SSH_CONNECTION";
 
 #[tokio::test]
 async fn calls_share_one_login_and_find_their_shell_waiting() {
-    let visit =
-        Visit::builder().flag("--login-reuse", "10m").host(SshHost::builder().bashrc(COUNT_SHELLS)).start().await;
-
-    for _ in 0..12 {
-        visit.warm_up().await;
-        let waiting = visit.host.read("shells").lines().last().unwrap().to_owned();
-        assert_eq!(visit.run("echo $$").await.stdout().trim(), waiting);
+    let mut visit = Visit::builder().flag("--login-reuse", "10m").start().await;
+    // A login to Dropbear takes one session at a time, so a call that is hard on another's heels may need a second.
+    for (host, most_logins) in [(SshHost::builder(), 1), (SshHost::builder().dropbear(), 2)] {
+        visit.move_to(host.bashrc(COUNT_SHELLS)).await;
+        for _ in 0..12 {
+            visit.warm_up().await;
+            let waiting = visit.host.read("shells").lines().last().unwrap().to_owned();
+            assert_eq!(visit.run("echo $$").await.stdout().trim(), waiting);
+        }
+        assert!(visit.host.connections() <= most_logins, "{}", visit.host.connections());
     }
-    assert_eq!((visit.host.connections(), visit.host.logins()), (1, 1));
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! Servers cap sessions and handshakes, and callers never notice.
 
+use std::time::Duration;
+
 use futures::future::join_all;
 use longarm_tests::{SshHost, Visit};
 use serde_json::json;
@@ -47,5 +49,26 @@ async fn a_burst_of_first_calls_stays_within_the_servers_limit_on_handshakes() {
     for host in [SshHost::builder().sshd_setting("MaxStartups 10"), SshHost::builder().dropbear()] {
         visit.move_to(host).await;
         run_at_once(&visit, 24).await;
+        // Newer servers ban an address whose connections keep leaving before they log in.
+        assert!(visit.host.connections() <= visit.host.logins() + 4, "{}", visit.host.connections());
+    }
+}
+
+#[tokio::test]
+async fn calls_that_overlap_each_run_once() {
+    let mut visit = Visit::start().await;
+    for host in [SshHost::builder(), SshHost::builder().dropbear(), SshHost::builder().sshd_setting("MaxSessions 3")] {
+        visit.move_to(host).await;
+        let _relay = visit.through_relay(Duration::from_millis(5)).await;
+
+        join_all((0..8).map(async |caller| {
+            for call in 0..15 {
+                let command = format!("sleep 0.00{caller}; echo {caller}.{call} | tee -a ran");
+                assert_eq!(visit.run(&command).await.stdout(), format!("{caller}.{call}\n"));
+            }
+        }))
+        .await;
+
+        assert_eq!(visit.host.read("ran").lines().count(), 8 * 15);
     }
 }

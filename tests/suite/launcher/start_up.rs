@@ -11,7 +11,7 @@ use crate::connections::assert_fails_at;
 /// Checks both a shell started for the call and one that was waiting.
 async fn assert_clean_result(visit: &Visit, stderr: &str) {
     for _ in 0..3 {
-        let result = visit.run("printf x; printf y >&2").await.ok();
+        let result = visit.run("printf x; printf y >&2; true").await.ok();
         assert_eq!(
             [&result["stdout"], &result["stderr"], &result["exit_code"]],
             [&json!("x"), &json!(stderr), &json!(0)]
@@ -47,6 +47,8 @@ async fn bashrc_may_change_the_shells_options_and_variables() {
             let result = visit.run(&format!("echo x; echo y >&2 #{}", "-".repeat(padding))).await.ok();
             assert_eq!([&result["stdout"], &result["stderr"]], [&json!("x\n"), &json!("y\n")], "{bashrc}");
         }
+        let unread = visit.run_with("echo x", json!({"stdin": "unread ".repeat(100_000)})).await;
+        assert_eq!(unread.stdout(), "x\n", "{bashrc}");
     }
 }
 
@@ -88,15 +90,39 @@ async fn a_waiting_shell_that_was_killed_or_timed_out_is_replaced() {
     let mut visit = Visit::builder().flag("--login-reuse", "10m").host(host).start().await;
     visit.warm_up().await;
     visit.host.sh("kill -9 $(tail -n 1 shells)").await;
-    visit.run("echo x >>n").await.stdout();
-    assert_eq!(visit.host.read("n"), "x\n");
+    assert_replaced(&visit).await;
 
     visit.move_to(SshHost::builder().bashrc(COUNT_SHELLS).sshd_setting("ChannelTimeout session:command=3s")).await;
     visit.warm_up().await;
-    let waiting = visit.host.read("shells").lines().last().unwrap().to_owned();
-    until("sshd ends the idle session", async || !visit.host.has(&format!("/proc/{waiting}"))).await;
+    assert_replaced(&visit).await;
+}
+
+async fn assert_replaced(visit: &Visit) {
+    until("the waiting shell's session is closed", async || visit.host.log().matches("Close session").count() >= 2)
+        .await;
     visit.run("echo x >>n").await.stdout();
     assert_eq!(visit.host.read("n"), "x\n");
+}
+
+#[tokio::test]
+async fn a_command_is_not_repeated_when_a_logger_swallows_its_output() {
+    let mut visit = Visit::start().await;
+    let slow_logger = r#"exec > >(while IFS= read -r line; do sleep 1; printf '%s\n' "$line"; done)"#;
+    // Dropbear does not wait for the logger, and `kill 0` ends it.
+    for (host, ending) in [(SshHost::builder().dropbear(), "true"), (SshHost::builder(), "kill -9 0")] {
+        visit.move_to(host.bashrc(slow_logger)).await;
+
+        visit.run(&format!("echo x >>n; {ending}")).await.error("outcome_unknown");
+
+        assert_eq!(visit.host.read("n"), "x\n");
+    }
+}
+
+#[tokio::test]
+async fn a_shell_that_cannot_hear_its_command_is_known_to_have_run_nothing() {
+    let visit = Visit::to(SshHost::builder().bashrc("exec </dev/null")).await;
+
+    assert_fails_at(&visit, "session").await;
 }
 
 #[tokio::test]
