@@ -24,6 +24,7 @@ mod up;
 use std::process::ExitCode;
 
 use clap::Parser;
+use longarm_executor::process;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -41,20 +42,9 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match Command::parse() {
-        Command::Up(up) => block_on(up.run()),
-        Command::Admin(admin) => block_on(admin.run()),
+    process::run(async |command| match command {
+        Command::Up(up) => up.run().await,
+        Command::Admin(admin) => admin.run().await,
         Command::Openapi { api } => admin::print(&format!("{:#}", api.document())),
-    };
-    result.map_or_else(
-        |error| {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        },
-        |()| ExitCode::SUCCESS,
-    )
-}
-
-fn block_on(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    tokio::runtime::Builder::new_multi_thread().enable_all().build()?.block_on(work)
+    })
 }

@@ -31,7 +31,7 @@ pub struct Admin {
     data_dir: Option<PathBuf>,
 
     /// Print the API's JSON instead of a table
-    #[arg(long, global = true, env = "LONGARM_JSON")]
+    #[arg(long, global = true, env = "LONGARM_JSON", value_parser = clap::builder::BoolishValueParser::new())]
     json: bool,
 
     #[command(subcommand)]

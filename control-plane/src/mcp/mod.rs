@@ -49,8 +49,10 @@ async fn handle(State(transport): State<Arc<Transport>>, request: Request) -> Re
     let (mut head, body) = request.into_parts();
     let caller = Caller::authenticate(transport.app.clone(), bearer(&head.headers)).await?;
     head.extensions.insert(caller);
-    // rmcp wants both types spelt out, even from a client that accepts anything.
-    if head.headers.get(ACCEPT).is_none_or(|accept| accept == "*/*") {
+    let accept = head.headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or("*/*");
+    let takes_streams = accept != "application/json";
+    // rmcp wants both types spelt out, even from a client that accepts anything, or only wants JSON.
+    if accept == "*/*" || !takes_streams {
         head.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
     }
     let body = read_body(body).await?;
@@ -58,7 +60,7 @@ async fn handle(State(transport): State<Arc<Transport>>, request: Request) -> Re
         Some(messages) => async move { batch::answer(&transport, head, messages).await }.boxed(),
         None => async move { transport.answer(head, body).await }.boxed(),
     };
-    Ok(early_response::respond(answer).await)
+    Ok(if takes_streams { early_response::respond(answer).await } else { answer.await })
 }
 
 impl Transport {

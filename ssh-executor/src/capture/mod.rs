@@ -7,6 +7,8 @@ use self::capped::Capped;
 use self::plain::Plain;
 use crate::protocol::Captured;
 
+const DECODED_AT_ONCE: usize = 33 << 10;
+
 pub struct Capture {
     decoder: encoding_rs::Decoder,
     plain: Option<Box<Plain>>,
@@ -35,13 +37,20 @@ impl Capture {
         self.text.finish()
     }
 
-    fn decode(&mut self, bytes: &[u8], last: bool) {
-        let room = self.decoder.max_utf8_buffer_length(bytes.len()).expect("a packet is far smaller than memory");
-        let mut text = String::with_capacity(room);
-        let _ = self.decoder.decode_to_string(bytes, &mut text, last);
-        match &mut self.plain {
-            Some(plain) => plain.push(&text, &mut self.text),
-            None => self.text.push(&text),
+    fn decode(&mut self, mut bytes: &[u8], last: bool) {
+        // One size for every packet of a flood, which keeps the allocator from hoarding a page for each size.
+        let mut text = String::with_capacity(DECODED_AT_ONCE.min(3 * bytes.len() + 16));
+        loop {
+            let (result, read, _) = self.decoder.decode_to_string(bytes, &mut text, last);
+            match &mut self.plain {
+                Some(plain) => plain.push(&text, &mut self.text),
+                None => self.text.push(&text),
+            }
+            if result == encoding_rs::CoderResult::InputEmpty {
+                return;
+            }
+            bytes = &bytes[read..];
+            text.clear();
         }
     }
 }

@@ -10,12 +10,16 @@ use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
 
 use super::login::{Login, Slot};
 
+/// tokio looks at other sockets only every so many steps, however long they take, and a flood's steps are long.
+const BYTES_A_TURN: usize = 128 << 10;
+
 pub struct Channel {
     reader: ChannelReadHalf,
     pub writer: Arc<ChannelWriteHalf<Msg>>,
     pub login: Arc<Login>,
     /// Given back once the channel has closed.
     slot: Option<Slot>,
+    read_this_turn: usize,
 }
 
 pub enum Event {
@@ -38,11 +42,24 @@ pub type Status = Option<i32>;
 impl Channel {
     pub fn new(channel: russh::Channel<Msg>, slot: Slot) -> Self {
         let (reader, writer) = channel.split();
-        Self { reader, writer: Arc::new(writer), login: slot.0.clone(), slot: Some(slot) }
+        Self { reader, writer: Arc::new(writer), login: slot.0.clone(), slot: Some(slot), read_this_turn: 0 }
     }
 
     /// Cancel-safe.
     pub async fn next(&mut self) -> Event {
+        if self.read_this_turn >= BYTES_A_TURN {
+            self.read_this_turn = 0;
+            tokio::task::yield_now().await;
+        }
+        let event = self.next_at_once().await;
+        if let Event::Stdout(packet) | Event::Stderr(packet) = &event {
+            self.read_this_turn += packet.len();
+        }
+        event
+    }
+
+    /// Without giving other work a turn, so it is pending only if nothing has arrived.
+    pub async fn next_at_once(&mut self) -> Event {
         loop {
             return match self.reader.wait().await {
                 Some(ChannelMsg::Data { data }) => Event::Stdout(data),

@@ -112,7 +112,7 @@ impl Server {
             state.spare = Some(Spare::open(slot, self.settings.session_timeout));
         }
         if state.visits == 0
-            && let Some(spare) = &mut state.spare
+            && let Some(spare) = &state.spare
         {
             spare.launch();
         }

@@ -115,7 +115,7 @@ impl Shell {
 
     /// Reads what arrived while nobody was listening.
     pub fn still_waiting(&mut self) -> bool {
-        while let Some(event) = tokio::task::unconstrained(self.channel.next()).now_or_never() {
+        while let Some(event) = tokio::task::unconstrained(self.channel.next_at_once()).now_or_never() {
             match event {
                 Event::Stdout(_) | Event::RequestAccepted => {}
                 Event::Stderr(packet) => drop(self.stderr_mark.take_if(|search| search.after(&packet).is_some())),

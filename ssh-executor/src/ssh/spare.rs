@@ -3,44 +3,64 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::oneshot;
+use tokio::sync::watch;
 use tokio::task::JoinHandle;
+use tokio::time::timeout;
 
 use super::login::{Login, Miss, Slot};
 use super::shell::Shell;
 
+/// Work ahead of time waits this long, so that it does not compete with a quick command or with its reply.
+const STAND_BACK: Duration = Duration::from_millis(2);
+
 pub struct Spare {
     pub login: Arc<Login>,
-    launch: Option<oneshot::Sender<()>>,
+    wanted: watch::Sender<Wanted>,
     /// Never aborted: a channel that is half open when its task stops would never be closed.
     shell: JoinHandle<Result<Shell, Miss>>,
 }
 
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Wanted {
+    Channel,
+    ShellSoon,
+    ShellNow,
+}
+
 impl Spare {
     pub fn open(slot: Slot, deadline: Duration) -> Self {
-        let (launch, launched) = oneshot::channel();
+        let (wanted, mut wish) = watch::channel(Wanted::Channel);
         let login = slot.0.clone();
         let shell = tokio::spawn(async move {
+            stand_back(&mut wish).await?;
             let channel = slot.open(deadline).await?;
-            launched.await.map_err(|_| Miss::Stale)?;
+            if *wish.borrow() == Wanted::Channel {
+                wish.wait_for(|wanted| *wanted > Wanted::Channel).await.map_err(|_| Miss::Stale)?;
+                stand_back(&mut wish).await?;
+            }
             Shell::launch(channel, deadline).await
         });
-        Self { login, launch: Some(launch), shell }
+        Self { login, wanted, shell }
     }
 
-    pub fn launch(&mut self) {
-        if let Some(launch) = self.launch.take() {
-            let _ = launch.send(());
-        }
+    pub fn launch(&self) {
+        self.wanted.send_replace(Wanted::ShellSoon);
     }
 
-    pub async fn claim(mut self) -> Result<Shell, Miss> {
-        self.launch();
+    pub async fn claim(self) -> Result<Shell, Miss> {
+        self.wanted.send_replace(Wanted::ShellNow);
         match self.shell.await.unwrap_or(Err(Miss::Broken)) {
             Ok(mut shell) => shell.still_waiting().then_some(shell).ok_or(Miss::Stale),
             // What went wrong may have been mended since.
             Err(Miss::NoShell(_)) => Err(Miss::Stale),
             Err(miss) => Err(miss),
         }
+    }
+}
+
+async fn stand_back(wish: &mut watch::Receiver<Wanted>) -> Result<(), Miss> {
+    match timeout(STAND_BACK, wish.wait_for(|wanted| *wanted == Wanted::ShellNow)).await {
+        Ok(Err(_dropped)) => Err(Miss::Stale),
+        _ => Ok(()),
     }
 }

@@ -124,6 +124,9 @@ async fn only_the_public_host_and_allowed_origins_pass() {
         let reply = Reply::to(visit.token.mcp.prepare("tools/list", json!({})).header(header, value)).await;
         assert_eq!(reply.status, status, "{value}");
     }
+    let ping = json!({"jsonrpc": "2.0", "id": 1, "method": "ping"});
+    let only_json = visit.token.rest.request(Method::POST, "/mcp").header("accept", "application/json").json(&ping);
+    assert_eq!(Reply::to(only_json).await.expect(200)["result"], json!({}));
     assert_eq!(visit.token.rest.get("/mcp").await.status, 405);
     assert!(visit.longarm.public.get("/mcp").await.header("www-authenticate").unwrap().starts_with("Bearer"));
 }

@@ -26,7 +26,11 @@ async fn it_starts_as_root_under_a_private_parent_with_a_long_path() {
     fs::DirBuilder::new().mode(0o700).create(&private).unwrap();
 
     let mut up = Process::spawn(
-        Command::new(binary("longarm")).arg("up").env("LONGARM_DATA_DIR", private.join("data")).args(ANY_PORTS),
+        Command::new(binary("longarm"))
+            .arg("up")
+            .env("LONGARM_PUBLIC_URL", "")
+            .env("LONGARM_DATA_DIR", private.join("data"))
+            .args(ANY_PORTS),
     );
     up.printed("Operator API on").await;
 
