@@ -10,7 +10,7 @@ use russh::{ChannelMsg, ChannelReadHalf, ChannelWriteHalf, Sig};
 
 use super::login::{Login, Slot};
 
-/// tokio looks at other sockets only every so many steps, however long they take, and a flood's steps are long.
+/// russh joins what is unread into pieces of megabytes, and never yields, so a flood would hold up every other call.
 const BYTES_A_TURN: usize = 128 << 10;
 
 pub struct Channel {
@@ -20,6 +20,8 @@ pub struct Channel {
     /// Given back once the channel has closed.
     slot: Option<Slot>,
     read_this_turn: usize,
+    /// The rest of a piece that was too long for one turn.
+    left_over: Option<Event>,
 }
 
 pub enum Event {
@@ -42,7 +44,14 @@ pub type Status = Option<i32>;
 impl Channel {
     pub fn new(channel: russh::Channel<Msg>, slot: Slot) -> Self {
         let (reader, writer) = channel.split();
-        Self { reader, writer: Arc::new(writer), login: slot.0.clone(), slot: Some(slot), read_this_turn: 0 }
+        Self {
+            reader,
+            writer: Arc::new(writer),
+            login: slot.0.clone(),
+            slot: Some(slot),
+            read_this_turn: 0,
+            left_over: None,
+        }
     }
 
     /// Cancel-safe.
@@ -51,15 +60,21 @@ impl Channel {
             self.read_this_turn = 0;
             tokio::task::yield_now().await;
         }
-        let event = self.next_at_once().await;
-        if let Event::Stdout(packet) | Event::Stderr(packet) = &event {
-            self.read_this_turn += packet.len();
-        }
-        event
+        let (mut piece, on_stream): (_, fn(Bytes) -> Event) = match self.next_at_once().await {
+            Event::Stdout(piece) => (piece, Event::Stdout),
+            Event::Stderr(piece) => (piece, Event::Stderr),
+            other => return other,
+        };
+        self.left_over = (piece.len() > BYTES_A_TURN).then(|| on_stream(piece.split_off(BYTES_A_TURN)));
+        self.read_this_turn += piece.len();
+        on_stream(piece)
     }
 
     /// Without giving other work a turn, so it is pending only if nothing has arrived.
     pub async fn next_at_once(&mut self) -> Event {
+        if let Some(event) = self.left_over.take() {
+            return event;
+        }
         loop {
             return match self.reader.wait().await {
                 Some(ChannelMsg::Data { data }) => Event::Stdout(data),
