@@ -49,7 +49,7 @@ install_quietly() {
 
 # The links through which systemd or System V init starts services at boot.
 boot_links() {
-  find /etc/systemd/system /etc/rc[2-5S].d/S* -type l 2>/dev/null | sort
+  find /etc/systemd/system /etc/rc[2-5S].d/S* -type l 2>/dev/null | sort || true
 }
 
 restore_services() {

@@ -82,7 +82,8 @@ impl Site {
     }
 
     async fn launch(&self) -> Process {
-        let mut process = Process::spawn(
+        let mut process = Process::named(
+            "longarm up".to_owned(),
             Command::new("unshare")
                 .args(["--mount", "sh", "-c", include_str!("../fixtures/private-names.sh"), "longarm"])
                 .arg(self.dir.path())

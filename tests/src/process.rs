@@ -39,7 +39,11 @@ pub struct Process {
 impl Process {
     /// Standard input is a pipe that stays open and silent.
     pub fn spawn(command: &mut Command) -> Self {
-        let name = command.get_program().display().to_string();
+        Self::named(command.get_program().display().to_string(), command)
+    }
+
+    /// For a command that only wraps the program which messages should name.
+    pub fn named(name: String, command: &mut Command) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().expect("a temporary file"));
         let child = command
             .stdin(Stdio::piped())
