@@ -4,6 +4,7 @@
 //! and need root, because each SSH host has mount and PID namespaces of its own.
 
 mod account;
+mod cluster;
 mod http;
 mod longarm;
 mod machine;
@@ -17,6 +18,7 @@ mod visit;
 mod wait;
 
 pub use account::{Account, Server, Token};
+pub use cluster::{Cluster, ClusterBuilder, Node, Part, Postgres, Proxy, Redis};
 pub use http::{Http, Reply, text_at};
 pub use longarm::{Longarm, LongarmBuilder};
 pub use machine::Machine;

@@ -93,7 +93,7 @@ impl Process {
         kib.trim().parse::<u64>().expect("a number of KiB") * 1024
     }
 
-    fn exit_status(&mut self) -> Option<ExitStatus> {
+    pub(crate) fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().expect("the state of a child")
     }
 }
