@@ -42,7 +42,7 @@ impl Operation for CreateAccount {
 
     async fn perform(self, cx: &Operator) -> Result<Account> {
         let id = AccountId::new();
-        let key = cx.app.executors.choose(id.0)?.management_key(KeyId { owner: id.0, generation: 1 }).await?;
+        let key = cx.app.executors.management_key(KeyId { owner: id.0, generation: 1 }).await?;
         let account: Account = sqlx::query_as(
             "INSERT INTO accounts (id, name, external_id, management_key, commands_per_minute, calls_per_minute)
              VALUES ($1, $2, $3, $4, $5, $6)

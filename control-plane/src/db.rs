@@ -1,19 +1,47 @@
 //! Connections to Postgres, and the schema.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Context;
 use futures::future::BoxFuture;
+use longarm_executor::secret::Source;
 use parking_lot::Mutex;
+use sqlx::migrate::Migrator;
 use sqlx::postgres::{PgConnectOptions, PgPoolOptions};
-use sqlx::{ConnectOptions, PgConnection, PgPool};
+use sqlx::{ConnectOptions, Connection, PgConnection, PgPool};
 use tokio::sync::Semaphore;
+use tracing::{Instrument, Span, info_span};
 
 use crate::error::{Error, Result};
 
 const PROMPT_CONNECTIONS: usize = 8;
 const POOL_CONNECTIONS: u32 = 8;
 const DEADLINE: Duration = Duration::from_secs(3);
+
+static SCHEMA: Migrator = sqlx::migrate!("../migrations");
+
+#[derive(Debug, clap::Args)]
+#[group(id = "database")]
+pub struct Settings {
+    /// The URL of your Postgres (or LONGARM_DATABASE_URL); add ?sslmode=verify-full for TLS
+    #[arg(long, env = "LONGARM_DATABASE_URL_FILE", value_name = "FILE")]
+    database_url_file: Option<PathBuf>,
+}
+
+impl Settings {
+    pub fn source(&self) -> Source<'_> {
+        Source::new("database-url", &self.database_url_file)
+    }
+
+    pub async fn connect(&self) -> anyhow::Result<Db> {
+        let options: PgConnectOptions = self.source().read(|url| url.parse().context("it is not a Postgres URL"))?;
+        let reached =
+            async { anyhow::Ok(tokio::time::timeout(3 * DEADLINE, options.connect()).await??.close().await?) };
+        reached.await.context("--database-url-file: Postgres cannot be used")?;
+        Ok(Db::new(options))
+    }
+}
 
 pub struct Db {
     /// For everything that no command waits on.
@@ -36,7 +64,17 @@ impl Db {
     }
 
     pub async fn migrate(&self) -> anyhow::Result<()> {
-        sqlx::migrate!("../migrations").run(&self.pool).await.context("cannot update the database's schema")
+        // A later release's migrations only add, so this one can be rolled back to.
+        let mut schema = Migrator::with_migrations(SCHEMA.iter().cloned().collect());
+        schema.set_ignore_missing(true).run(&self.pool).await.context("cannot update the database's schema")
+    }
+
+    pub async fn require_current_schema(self) -> anyhow::Result<Self> {
+        let applied = sqlx::query_scalar("SELECT max(version) FROM _sqlx_migrations WHERE success");
+        let applied: Option<i64> = applied.fetch_one(&self.pool).await.unwrap_or_default();
+        let needed = SCHEMA.iter().map(|migration| migration.version).max();
+        anyhow::ensure!(applied >= needed, "--database-url-file: the schema is not current; run `longarm migrate`");
+        Ok(self)
     }
 
     /// Runs a statement within a deadline. It must be safe to repeat: if a kept connection proves dead, it is.
@@ -63,7 +101,9 @@ impl Db {
                 }
             }
         };
-        Ok(tokio::time::timeout(DEADLINE, attempt).await.map_err(Error::database_unavailable)??)
+        // Chores belong to no trace, and must not start one.
+        let span = if Span::current().is_disabled() { Span::none() } else { info_span!("postgres") };
+        Ok(tokio::time::timeout(DEADLINE, attempt).instrument(span).await.map_err(Error::database_unavailable)??)
     }
 
     async fn connect(&self) -> sqlx::Result<PgConnection> {

@@ -105,6 +105,7 @@ impl Error {
     }
 
     pub fn database_unavailable(cause: impl std::fmt::Display) -> Self {
+        metrics::counter!("longarm_postgres_errors_total").increment(1);
         tracing::warn!(%cause, "the database is unavailable");
         Code::Unavailable.with("Longarm cannot use its database, so nothing ran. It is safe to retry.")
     }

@@ -14,6 +14,7 @@ mod http;
 mod limits;
 mod mcp;
 mod operation;
+mod serve;
 mod servers;
 mod service;
 mod settings;
@@ -35,6 +36,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Command {
     /// Run the whole product on this machine
     Up(Box<up::Up>),
+    /// Run one stateless API replica of a cluster
+    Serve(Box<serve::Serve>),
+    /// Bring a cluster's database schema up to date
+    Migrate(serve::Migrate),
     /// Manage accounts, servers, shares and tokens through the operator API
     Admin(admin::Admin),
     /// Print an OpenAPI document
@@ -44,6 +49,8 @@ enum Command {
 fn main() -> ExitCode {
     process::run(async |command| match command {
         Command::Up(up) => up.run().await,
+        Command::Serve(serve) => serve.run().await,
+        Command::Migrate(migrate) => migrate.run().await,
         Command::Admin(admin) => admin.run().await,
         Command::Openapi { api } => admin::print(&format!("{:#}", api.document())),
     })

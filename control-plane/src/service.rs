@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Context;
 use axum::Router;
+use axum::middleware::from_fn_with_state;
 use axum::routing::get;
 use futures::FutureExt;
-use longarm_executor::secret::Secret;
+use longarm_executor::process::bind;
+use longarm_executor::telemetry::Telemetry;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
+use tokio::task::{JoinHandle, JoinSet};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -17,10 +18,10 @@ use crate::app::App;
 use crate::error::Result;
 use crate::executions::upkeep;
 use crate::gate::Revocations;
+use crate::http::Door;
 use crate::settings::Settings;
 use crate::{api, http, mcp};
 
-/// Bound before anything else starts, so that a taken port is the first thing reported.
 pub struct Listeners {
     public: TcpListener,
     ops: TcpListener,
@@ -28,15 +29,15 @@ pub struct Listeners {
 
 pub struct Service {
     app: Arc<App>,
-    public: tokio::task::JoinHandle<()>,
+    public: JoinHandle<()>,
+    close: CancellationToken,
+    ops: JoinHandle<()>,
+    close_ops: CancellationToken,
     _chores: JoinSet<()>,
 }
 
 impl Listeners {
     pub async fn bind(settings: &Settings) -> anyhow::Result<Self> {
-        let bind = async |address, flag| {
-            TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
-        };
         Ok(Self {
             public: bind(settings.listen, "--listen").await?,
             ops: bind(settings.ops_listen, "--ops-listen").await?,
@@ -54,7 +55,7 @@ impl Service {
         app: Arc<App>,
         settings: &Settings,
         listeners: Listeners,
-        operator_token: &Secret,
+        telemetry: &Telemetry,
         stop: CancellationToken,
     ) -> anyhow::Result<Self> {
         let keep_months = settings.retention_months;
@@ -67,17 +68,35 @@ impl Service {
             upkeep::tend_partitions(app, keep_months).boxed()
         }));
 
+        chores.spawn(every(Duration::from_secs(10), app.clone(), |app| {
+            app.strangers.forget_the_quiet();
+            std::future::ready(Ok(())).boxed()
+        }));
+        if app.limiter.redis.is_some() {
+            chores.spawn(every(Duration::from_millis(500), app.clone(), |app| reconnect_redis(app).boxed()));
+        }
+        for name in ["longarm_postgres_errors_total", "longarm_failovers_total", "longarm_records_swept_total"] {
+            metrics::counter!(name).increment(0);
+        }
+
+        let door = Arc::new(Door { trusted_proxies: settings.trusted_proxy.clone(), draining: stop.clone() });
+        let finished = |routes| api::with_problems(routes).layer(from_fn_with_state(door.clone(), http::observe));
         let public = mcp::routes(app.clone(), &settings.allow_origin).merge(api::public_routes(app.clone()));
-        let ops = api::operator::routes(app.clone(), operator_token).merge(health_routes(app.clone(), stop.clone()));
+        let metrics = telemetry.metrics.clone();
+        let ops = api::operator::routes(app.clone())
+            .merge(health_routes(app.clone(), stop))
+            .route("/metrics", get(async move || metrics.render()));
         println!("Listening on http://{}", listeners.public.local_addr()?);
         println!("Operator API on http://{}", listeners.ops.local_addr()?);
-        chores.spawn(http::serve(listeners.ops, api::with_problems(ops), CancellationToken::new()));
-        let public = tokio::spawn(http::serve(listeners.public, api::with_problems(public), stop));
-        Ok(Self { app, public, _chores: chores })
+        let (close, close_ops) = (CancellationToken::new(), CancellationToken::new());
+        let ops = tokio::spawn(http::serve(listeners.ops, finished(ops), close_ops.clone()));
+        let public = tokio::spawn(http::serve(listeners.public, finished(public), close.clone()));
+        Ok(Self { app, public, close, ops, close_ops, _chores: chores })
     }
 
-    /// After the stop signal: waits, for a time at most, until every call has been answered.
+    /// Closes the public listener and waits, for a time at most, until every call has been answered.
     pub async fn drain(&mut self, patience: Duration) {
+        self.close.cancel();
         self.app.calls.close();
         let answered = async {
             if !self.public.is_finished() {
@@ -89,6 +108,8 @@ impl Service {
     }
 
     pub async fn finish(self) {
+        self.close_ops.cancel();
+        let _ = tokio::time::timeout(Duration::from_secs(2), self.ops).await;
         let _ = upkeep::settle(&self.app).await;
         self.app.db.close().await;
     }
@@ -102,12 +123,22 @@ async fn every(pause: Duration, app: Arc<App>, chore: impl Fn(&App) -> futures::
     }
 }
 
+async fn reconnect_redis(app: &App) -> Result<()> {
+    if let Some(redis) = &app.limiter.redis
+        && let Err(cause) = redis.reconnect().await
+    {
+        tracing::debug!(%cause, "Redis is still away");
+    }
+    Ok(())
+}
+
 fn health_routes(app: Arc<App>, stop: CancellationToken) -> Router {
     let ready = async move || -> Result<&str> {
         if stop.is_cancelled() {
             return Err(crate::error::Code::Unavailable.with("stopping"));
         }
         app.db.prompt(|db| sqlx::query("SELECT 1").execute(db).boxed()).await?;
+        app.executors.choose(uuid::Uuid::nil())?;
         Ok("ready\n")
     };
     Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready))

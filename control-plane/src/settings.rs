@@ -1,8 +1,9 @@
 //! The settings of the API tier.
 
 use std::net::SocketAddr;
-use std::time::Duration;
 
+use ipnet::IpNet;
+use longarm_executor::process::{address, network};
 use url::Url;
 
 #[derive(Debug, clap::Args)]
@@ -27,16 +28,17 @@ pub struct Settings {
     #[arg(long, env = "LONGARM_RETENTION_MONTHS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1200))]
     pub retention_months: Option<u16>,
 
-    /// How long waiting calls get to finish after SIGTERM
-    #[arg(long, env = "LONGARM_DRAIN", default_value = "10s", value_parser = humantime::parse_duration)]
-    pub drain: Duration,
-}
+    /// A proxy whose X-Forwarded-For header is believed
+    #[arg(long, env = "LONGARM_TRUSTED_PROXY", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
+    pub trusted_proxy: Vec<IpNet>,
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
-    text.trim()
-        .replace("localhost:", "127.0.0.1:")
-        .parse()
-        .map_err(|_| "expected an address and port, such as 127.0.0.1:8080")
+    /// The most requests that this process has under way
+    #[arg(long, env = "LONGARM_MAX_REQUESTS", default_value_t = 8192, value_name = "N")]
+    pub max_requests: usize,
+
+    /// The most of them that one account may have
+    #[arg(long, env = "LONGARM_MAX_REQUESTS_PER_ACCOUNT", default_value_t = 1024, value_name = "N")]
+    pub max_requests_per_account: usize,
 }
 
 fn origin(text: &str) -> Result<Url, &'static str> {

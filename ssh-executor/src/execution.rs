@@ -99,6 +99,10 @@ impl Execution {
         let Session { mut channel, shell, sent_at, output, .. } = session;
         let timed_out = progress.end() == Some(End::TimedOut);
         self.record(&progress, sent_at, timed_out);
+        if !progress.is_over() {
+            self.let_go = self.let_go.child_token();
+            self.entry.becomes_job(self.let_go.clone());
+        }
         let _ = caller.send(progress.end().ok_or_else(|| Failure::unknown(LINK_BROKE)).map(|end| Reply {
             end,
             stdout: output.stdout.finish(progress.output_ended),

@@ -1,13 +1,14 @@
 //! Every execution that this executor knows: it admits each once, caps how many run, and keeps outcomes until stored.
 
 use std::collections::hash_map::Entry as MapEntry;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::Settings;
@@ -32,7 +33,12 @@ struct Book {
     unstored: HashMap<Uuid, (Outcome, Instant)>,
     spent: VecDeque<(Instant, Uuid)>,
     running: usize,
+    /// Those of `running` that have no outcome yet.
+    unfinished: usize,
     by_account: HashMap<Uuid, usize>,
+    /// Commands whose callers have been answered, by account and then oldest first, each with what lets go of it.
+    jobs: BTreeMap<(Uuid, Uuid), CancellationToken>,
+    /// Only commands that are waited for, so that hung jobs never shut out the command that would kill them.
     by_server: HashMap<(Uuid, Uuid), usize>,
 }
 
@@ -50,10 +56,13 @@ pub struct Entry {
     account: Uuid,
     server: Uuid,
     closed: bool,
+    waited_for: bool,
 }
 
 impl Ledger {
     pub fn new(settings: &Settings) -> Arc<Self> {
+        metrics::gauge!("longarm_executor_capacity").set(settings.max_running as f64);
+        metrics::counter!("longarm_executor_tickets_refused_total").increment(0);
         Arc::new(Self {
             per_server: settings.max_running_per_server,
             per_account: settings.max_running_per_account,
@@ -78,16 +87,29 @@ impl Ledger {
             return busy(self.per_server, " on this server");
         }
         if book.by_account.get(&account).is_some_and(|running| *running >= self.per_account) {
-            return busy(self.per_account, "");
+            let oldest = book.jobs.range((account, Uuid::nil())..=(account, Uuid::max())).next().map(|(job, _)| *job);
+            match oldest.and_then(|job| book.jobs.remove(&job)) {
+                Some(let_go) => let_go.cancel(),
+                None => return busy(self.per_account, ""),
+            }
         }
         if book.running >= self.in_all {
             return Err(Failure::new(FailureKind::Unavailable, "Longarm is running as many commands as it can."));
         }
         book.states.insert(execution, State::Unsent);
         book.running += 1;
+        book.unfinished += 1;
         *book.by_account.entry(account).or_default() += 1;
         *book.by_server.entry((account, server)).or_default() += 1;
-        Ok(Entry { ledger: self.clone(), execution, account, server, closed: false })
+        Ok(Entry { ledger: self.clone(), execution, account, server, closed: false, waited_for: true })
+    }
+
+    pub fn unfinished(&self) -> usize {
+        self.book.lock().unfinished
+    }
+
+    pub fn unstored(&self) -> usize {
+        self.book.lock().unstored.len()
     }
 
     pub fn withdraw(&self, execution: Uuid) -> bool {
@@ -117,6 +139,8 @@ impl Ledger {
         while let Some((_, execution)) = book.spent.pop_front_if(|(at, _)| now - *at > SPENT_FOR) {
             book.states.remove(&execution);
         }
+        metrics::gauge!("longarm_executor_running").set(book.running as f64);
+        metrics::gauge!("longarm_executor_unstored_outcomes").set(book.unstored.len() as f64);
         let due = book.unstored.values_mut().filter(|(_, offer_at)| *offer_at <= now);
         due.take(MOST_OFFERED)
             .map(|(outcome, offer_at)| {
@@ -133,6 +157,14 @@ impl Entry {
         self.change(State::Unsent, State::Sent).then_some(()).ok_or_else(withdrawn)
     }
 
+    /// If its account reaches its cap, the oldest job's token is cancelled to make room.
+    pub fn becomes_job(&mut self, let_go: CancellationToken) {
+        let mut book = self.ledger.book.lock();
+        book.jobs.insert((self.account, self.execution), let_go);
+        self.waited_for = false;
+        count_down(&mut book.by_server, (self.account, self.server));
+    }
+
     pub fn proven_unsent(&self) {
         self.change(State::Sent, State::Unsent);
     }
@@ -140,7 +172,11 @@ impl Entry {
     pub fn close(&mut self, outcome: Outcome) {
         if !std::mem::replace(&mut self.closed, true) {
             let head_start = if outcome.timed_out { Duration::ZERO } else { OFFER_AGAIN_AFTER };
-            self.ledger.book.lock().unstored.insert(self.execution, (outcome, Instant::now() + head_start));
+            let result = outcome.result.map_or_else(<&str>::from, |_| "exited");
+            metrics::counter!("longarm_executor_executions_total", "result" => result).increment(1);
+            let mut book = self.ledger.book.lock();
+            book.unfinished -= 1;
+            book.unstored.insert(self.execution, (outcome, Instant::now() + head_start));
         }
     }
 
@@ -148,6 +184,7 @@ impl Entry {
     pub fn release(mut self) {
         self.closed = true;
         let mut book = self.ledger.book.lock();
+        book.unfinished -= 1;
         if book.states.get(&self.execution) == Some(&State::Unsent) {
             book.states.remove(&self.execution);
         } else {
@@ -167,7 +204,10 @@ impl Drop for Entry {
         let mut book = self.ledger.book.lock();
         book.running -= 1;
         count_down(&mut book.by_account, self.account);
-        count_down(&mut book.by_server, (self.account, self.server));
+        book.jobs.remove(&(self.account, self.execution));
+        if self.waited_for {
+            count_down(&mut book.by_server, (self.account, self.server));
+        }
     }
 }
 

@@ -13,9 +13,11 @@ mod ledger;
 mod local;
 pub mod process;
 pub mod protocol;
+pub mod remote;
 pub mod secret;
 mod settings;
 mod ssh;
+pub mod telemetry;
 
 pub use host_key::{HostKey, HostKeyError};
 pub use local::LocalExecutor;

@@ -1,6 +1,7 @@
 //! The executor that does the work, in this process.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use tokio::sync::oneshot;
@@ -16,6 +17,8 @@ use crate::protocol::{Assignment, Executor, Failure, FailureKind, KeyId, Order, 
 use crate::secret::Secret;
 use crate::ssh::{Dialer, Pool};
 use crate::{HostKey, Settings};
+
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 pub struct LocalExecutor {
     boot_id: Uuid,
@@ -36,6 +39,24 @@ impl LocalExecutor {
         }
     }
 
+    pub fn is_draining(&self) -> bool {
+        self.executions.is_closed()
+    }
+
+    /// Takes no more commands, and waits until the shell of each has ended.
+    pub async fn drain(&self) {
+        self.executions.close();
+        while self.ledger.unfinished() > 0 {
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
+    pub async fn all_stored(&self) {
+        while self.ledger.unstored() > 0 {
+            tokio::time::sleep(LOOK_AGAIN).await;
+        }
+    }
+
     /// Takes no more commands, ends every wait, and leaves what still runs to readers on the servers.
     pub async fn let_go(&self) {
         self.executions.close();
@@ -45,7 +66,7 @@ impl LocalExecutor {
     }
 
     fn admit(&self, assignment: &Assignment) -> Result<Entry, Failure> {
-        if self.executions.is_closed() {
+        if self.is_draining() {
             return Err(Failure::new(FailureKind::Unavailable, "Longarm is restarting."));
         }
         self.ledger.admit(assignment)

@@ -1,56 +1,19 @@
-//! What every Longarm process sets up first: its command line, runtime, logs, signals and limits.
+//! What every Longarm process sets up first: its command line, runtime, signals and listeners.
 
+use std::io::IsTerminal;
+use std::net::{IpAddr, SocketAddr};
 use std::process::ExitCode;
 
+use anyhow::Context;
+use ipnet::IpNet;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
-use tracing::Level;
-use tracing_subscriber::filter::{Targets, filter_fn};
-use tracing_subscriber::prelude::*;
-
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Logs")]
-pub struct LogSettings {
-    /// error, warn, info, debug or trace
-    #[arg(long, env = "LONGARM_LOG_LEVEL", default_value = "info")]
-    pub log_level: Level,
-}
-
-impl LogSettings {
-    pub fn install(&self) {
-        // Libraries log whole payloads at some levels, so only Longarm's own events pass, at any level.
-        let own = Targets::new().with_target("longarm", self.log_level);
-        let lines = tracing_subscriber::fmt::layer().json().flatten_event(true).with_writer(std::io::stderr);
-        // Spans are for traces; with no taker they cost nothing.
-        let events = filter_fn(|metadata| metadata.is_event());
-        tracing_subscriber::registry().with(lines).with(own).with(events).init();
-    }
-}
-
-/// A token that SIGTERM or SIGINT cancels.
-pub fn stop_signal() -> std::io::Result<CancellationToken> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let stop = CancellationToken::new();
-    let cancel = stop.clone().drop_guard();
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-        drop(cancel);
-    });
-    Ok(stop)
-}
-
-/// Each caller and each login takes a descriptor, and the usual soft limit is 1,024.
-pub fn raise_descriptor_limit() -> nix::Result<()> {
-    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
-    setrlimit(Resource::RLIMIT_NOFILE, hard, hard)
-}
 
 /// Reads the command line, and runs `main` on the main thread.
 pub fn run<C: clap::Parser>(main: impl AsyncFnOnce(C) -> anyhow::Result<()>) -> ExitCode {
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let matches = without_empty_variables(C::command()).get_matches();
     let command = C::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match runtime().and_then(|runtime| runtime.block_on(main(command))) {
@@ -78,4 +41,64 @@ fn runtime() -> anyhow::Result<tokio::runtime::Runtime> {
         runtime.worker_threads(std::thread::available_parallelism()?.get().div_ceil(2));
     }
     Ok(runtime.enable_all().build()?)
+}
+
+/// Returns a token that SIGTERM, SIGINT or the loss of the terminal cancels.
+pub fn prepare_to_serve() -> anyhow::Result<CancellationToken> {
+    // Each caller and each login takes a descriptor, and the usual soft limit is 1,024.
+    let (_, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard)?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // A core dump would put commands, output and keys on disk.
+    nix::sys::prctl::set_dumpable(false)?;
+    // Under nohup there is no terminal, and a handler would undo its work.
+    let mut hang_up = std::io::stderr().is_terminal().then(|| signal(SignalKind::hangup())).transpose()?;
+    let stop = CancellationToken::new();
+    let cancel = stop.clone().drop_guard();
+    tokio::spawn(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            Some(()) = async { hang_up.as_mut()?.recv().await } => {}
+        }
+        drop(cancel);
+    });
+    Ok(stop)
+}
+
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.trim().replace("localhost:", "127.0.0.1:").parse();
+    address.map_err(|_| "expected an address and port, such as 127.0.0.1:8080")
+}
+
+pub fn network(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected a network such as 10.0.0.0/8, or one address")
+}
+
+pub async fn bind(address: SocketAddr, flag: &str) -> anyhow::Result<TcpListener> {
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} ({flag})"))
+}
+
+/// Collects what is wrong with a configuration, so that one start names it all.
+#[derive(Default)]
+pub struct Mistakes(Vec<String>);
+
+impl Mistakes {
+    pub fn add(&mut self, mistake: impl std::fmt::Display) {
+        self.0.push(format!("\n- {mistake:#}"));
+    }
+
+    pub fn note<T>(&mut self, result: anyhow::Result<T>) -> Option<T> {
+        result.map_err(|mistake| self.add(mistake)).ok()
+    }
+
+    /// Fails with all the mistakes, or else gives the values that were noted.
+    pub fn or_else<T>(self, values: impl FnOnce() -> Option<T>) -> anyhow::Result<T> {
+        values()
+            .filter(|_| self.0.is_empty())
+            .with_context(|| format!("the configuration has mistakes:{}", self.0.concat()))
+    }
 }

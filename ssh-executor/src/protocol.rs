@@ -1,5 +1,6 @@
 //! What the control plane may ask of an executor, whether it is linked in or remote.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use async_trait::async_trait;
@@ -60,7 +61,7 @@ pub struct Assignment {
 pub struct Order {
     pub assignment: Assignment,
     pub pin: HostKey,
-    pub command: Command,
+    pub command: Arc<Command>,
 }
 
 #[derive(Clone, Debug)]
@@ -146,7 +147,8 @@ pub struct Failure {
 }
 
 /// Every kind but `OutcomeUnknown` proves that the command did not run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum FailureKind {
     Connection(Stage),
     HostKeyChanged,

@@ -1,11 +1,15 @@
-//! Secrets that the operator supplies, or that `longarm up` makes.
+//! Secrets that the operator supplies, or that `longarm up` makes. None is ever an argument.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
+use parking_lot::RwLock;
 use secrecy::{ExposeSecret, SecretString};
 
 const MIN_LENGTH: usize = 32;
+const REREAD_EVERY: Duration = Duration::from_secs(1);
 
 /// Text that is long enough to be used as a key.
 #[derive(Clone, Debug)]
@@ -26,16 +30,100 @@ impl Secret {
         Ok(Self(text.into()))
     }
 
-    pub fn read(path: &Path) -> anyhow::Result<Self> {
-        std::fs::read_to_string(path)
-            .map_err(anyhow::Error::from)
-            .and_then(|text| Self::parse(&text))
-            .with_context(|| format!("cannot use the secret in {}", path.display()))
-    }
-
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }
+}
+
+/// Keys, one a line. The first is used and all are accepted, which is how they rotate.
+#[derive(Clone)]
+pub struct Ring(Arc<RwLock<Arc<[Secret]>>>);
+
+impl Ring {
+    pub fn fixed(text: &str) -> anyhow::Result<Self> {
+        let keys: Arc<[_]> =
+            text.lines().filter(|line| !line.trim().is_empty()).map(Secret::parse).collect::<Result<_, _>>()?;
+        ensure!(!keys.is_empty(), "it is empty, and a secret needs at least {MIN_LENGTH} characters");
+        Ok(Self(Arc::new(RwLock::new(keys))))
+    }
+
+    /// It follows the file's changes.
+    pub fn in_file(path: &Path) -> anyhow::Result<Self> {
+        let ring = Self::fixed(without_mark(&std::fs::read_to_string(path)?))?;
+        tokio::spawn(ring.clone().follow(path.to_owned()));
+        Ok(ring)
+    }
+
+    pub fn first(&self) -> Secret {
+        self.all()[0].clone()
+    }
+
+    pub fn all(&self) -> Arc<[Secret]> {
+        self.0.read().clone()
+    }
+
+    async fn follow(self, path: PathBuf) {
+        let mut was_usable = true;
+        loop {
+            tokio::time::sleep(REREAD_EVERY).await;
+            let text = tokio::fs::read_to_string(&path).await;
+            let ring = text.map_err(anyhow::Error::from).and_then(|text| Self::fixed(without_mark(&text)));
+            match &ring {
+                Ok(ring) => *self.0.write() = ring.all(),
+                Err(cause) if was_usable => tracing::error!(?path, %cause, "cannot reread keys; keeping the old ones"),
+                Err(_) => {}
+            }
+            was_usable = ring.is_ok();
+        }
+    }
+}
+
+/// Where a secret comes from: the file that `--NAME-file` names, or else the variable `LONGARM_NAME`.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    name: &'a str,
+    file: Option<&'a Path>,
+}
+
+impl<'a> Source<'a> {
+    pub fn new(name: &'a str, file: &'a Option<PathBuf>) -> Self {
+        Self { name, file: file.as_deref() }
+    }
+
+    pub fn is_given(&self) -> bool {
+        self.file.is_some() || self.in_environment().is_some()
+    }
+
+    /// Every error names the setting. None holds its value.
+    pub fn read<T>(&self, parse: impl FnOnce(&str) -> anyhow::Result<T>) -> anyhow::Result<T> {
+        let (name, variable) = (self.name, self.variable());
+        match (self.file, self.in_environment()) {
+            (Some(file), None) => std::fs::read_to_string(file)
+                .map_err(|error| anyhow!(error))
+                .and_then(|text| parse(without_mark(&text).trim()))
+                .with_context(|| format!("--{name}-file: cannot use {}", file.display())),
+            (None, Some(text)) => parse(text.trim()).with_context(|| format!("{variable} (in place of --{name}-file)")),
+            (Some(_), Some(_)) => bail!("--{name}-file and {variable} are both set; keep one"),
+            (None, None) => bail!("--{name}-file is missing; give it, or put the value in {variable}"),
+        }
+    }
+
+    pub fn ring(&self) -> anyhow::Result<Ring> {
+        self.read(|text| self.file.map_or_else(|| Ring::fixed(text), Ring::in_file))
+    }
+
+    fn variable(&self) -> String {
+        format!("LONGARM_{}", self.name.to_uppercase().replace('-', "_"))
+    }
+
+    fn in_environment(&self) -> Option<String> {
+        std::env::var(self.variable()).ok().filter(|text| !text.is_empty())
+    }
+}
+
+/// Windows editors start a file with a byte order mark, which must not become part of a key.
+fn without_mark(text: &str) -> &str {
+    text.trim_start_matches('\u{feff}')
 }
 
 pub fn random<const N: usize>() -> anyhow::Result<[u8; N]> {

@@ -1,8 +1,9 @@
-use std::net::IpAddr;
 use std::time::Duration;
 
 use humantime::parse_duration;
 use ipnet::IpNet;
+
+use crate::process::network;
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "SSH")]
@@ -28,22 +29,16 @@ pub struct Settings {
     #[arg(long, env = "LONGARM_SESSION_TIMEOUT", default_value = "10s", value_parser = parse_duration)]
     pub session_timeout: Duration,
 
-    /// The most commands that one account may have running on one server
+    /// The most commands that one account may be waiting for on one server
     #[arg(long, env = "LONGARM_MAX_RUNNING_PER_SERVER", default_value_t = 64, value_name = "N")]
     pub max_running_per_server: usize,
 
-    /// The most commands that one account may have running on one executor
+    /// The most commands that one account may have running on one executor; past it, its oldest timed-out command
+    /// is left to a reader on the server
     #[arg(long, env = "LONGARM_MAX_RUNNING_PER_ACCOUNT", default_value_t = 512, value_name = "N")]
     pub max_running_per_account: usize,
 
     /// The most commands that one executor runs at once
     #[arg(long, env = "LONGARM_MAX_RUNNING", default_value_t = 4096, value_name = "N")]
     pub max_running: usize,
-}
-
-fn network(text: &str) -> Result<IpNet, &'static str> {
-    let text = text.trim();
-    text.parse()
-        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
-        .map_err(|_| "expected a network such as 10.0.0.0/8, or one address")
 }

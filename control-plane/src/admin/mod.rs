@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use longarm_executor::secret::Secret;
+use longarm_executor::secret::{Ring, Secret, Source};
 use reqwest::Method;
 use serde_json::{Value, json};
 use url::Url;
@@ -78,12 +78,14 @@ impl Admin {
     }
 
     fn token(&self) -> anyhow::Result<Secret> {
-        match (&self.operator_token_file, std::env::var("LONGARM_OPERATOR_TOKEN"), &self.data_dir) {
-            (Some(file), ..) => Secret::read(file),
-            (_, Ok(token), _) => Secret::parse(&token).context("LONGARM_OPERATOR_TOKEN"),
-            (.., Some(data_dir)) => Secret::read(&data_dir.join("operator-token")),
-            _ => bail!("no operator token: give --data-dir or --operator-token-file, or set LONGARM_OPERATOR_TOKEN"),
-        }
+        let given = Source::new("operator-token", &self.operator_token_file);
+        let in_data_dir = self.data_dir.as_ref().map(|data_dir| data_dir.join("operator-token"));
+        let source = if given.is_given() { given } else { Source::new("operator-token", &in_data_dir) };
+        anyhow::ensure!(
+            source.is_given(),
+            "no operator token: give --data-dir or --operator-token-file, or set LONGARM_OPERATOR_TOKEN"
+        );
+        Ok(source.read(Ring::fixed)?.first())
     }
 }
 

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::schema;
 use crate::error::{Error, Result};
-use crate::http::read_body;
+use crate::http::{Sender, read_json};
 use crate::operation::{Arguments, Operation};
 use crate::tokens::Scope;
 
@@ -92,7 +92,7 @@ impl<Who> Endpoint<Who> {
         !matches!(self.method, Method::GET | Method::DELETE)
     }
 
-    async fn arguments(&self, request: Request) -> Result<Arguments> {
+    async fn arguments(&self, request: Request, sender: &impl Sender) -> Result<Arguments> {
         let (mut head, body) = request.into_parts();
         let query = head.uri.query().unwrap_or_default();
         let mut arguments = match self.has_body() {
@@ -100,7 +100,7 @@ impl<Who> Endpoint<Who> {
             true if !query.is_empty() => {
                 return Err(Error::invalid("send the fields as JSON in the body, not in the URL"));
             }
-            true => match &read_body(body).await?[..] {
+            true => match &read_json(body, sender).await?[..] {
                 [] => Arguments::new(),
                 json => serde_json::from_slice(json).map_err(|error| {
                     Error::invalid(format!("the body must be a JSON object: {:.200}", error.to_string()))
@@ -118,15 +118,19 @@ impl<Who> Endpoint<Who> {
         Ok(arguments)
     }
 
-    async fn answer(&self, who: impl Future<Output = Result<Who>>, request: Request) -> Result<Response> {
+    async fn answer(&self, who: impl Future<Output = Result<Who>>, request: Request) -> Result<Response>
+    where
+        Who: Sender,
+    {
         // A stranger's body is never read.
         let who = who.await?;
-        let output = self.call(who, self.arguments(request).await?).await?;
+        let arguments = self.arguments(request, &who).await?;
+        let output = self.call(who, arguments).await?;
         Ok(if output.is_null() { self.status.into_response() } else { (self.status, Json(output)).into_response() })
     }
 }
 
-pub fn routes<Who: Send + 'static, F: Future<Output = Result<Who>> + Send + 'static>(
+pub fn routes<Who: Sender + Send + Sync + 'static, F: Future<Output = Result<Who>> + Send + 'static>(
     endpoints: impl Iterator<Item = &'static Endpoint<Who>>,
     authenticate: impl Fn(&HeaderMap) -> F + Clone + Send + Sync + 'static,
 ) -> Router {

@@ -6,15 +6,15 @@ use axum::http::{HeaderMap, Method};
 use axum::routing::get;
 use axum::{Json, Router};
 use futures::FutureExt;
-use longarm_executor::secret::Secret;
 
 use super::{Api, Endpoint, endpoint};
 use crate::accounts::{CreateAccount, DeleteAccount, GetAccount, ListAccounts, UpdateAccount};
 use crate::app::App;
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::executions::{GetExecution, ListExecutions};
 use crate::fields::AccountId;
-use crate::http::bearer;
+use crate::http::{Sender, Visit, bearer};
+use crate::limits::Knock;
 use crate::operation::{Arguments, InAccount, Operation, Operator, parse, perform};
 use crate::servers::registry::{CreateServer, DeleteServer, GetOwnServer, ListOwnServers, UpdateServer};
 use crate::servers::shares::{AcceptShare, CreateShare, DeleteShare, ListShares};
@@ -92,14 +92,21 @@ async fn enter_account(Operator { app }: Operator, arguments: &mut Arguments) ->
     Ok(InAccount { app, account })
 }
 
-pub fn routes(app: Arc<App>, token: &Secret) -> Router {
-    // Comparing digests leaks nothing useful through timing.
-    let expected = TokenDigest::of(token.expose());
+pub fn routes(app: Arc<App>) -> Router {
     let authenticate = move |headers: &HeaderMap| {
-        std::future::ready(match bearer(headers) {
-            Some(token) if TokenDigest::of(token) == expected => Ok(Operator { app: app.clone() }),
-            _ => Err(Code::Unauthenticated.with("send the operator token in the header 'Authorization: Bearer ...'")),
-        })
+        // Comparing digests leaks nothing useful through timing.
+        let presented = bearer(headers).map(TokenDigest::of);
+        let is_operator =
+            app.keys.operator.all().iter().any(|token| Some(TokenDigest::of(token.expose())) == presented);
+        let how = "send the operator token in the header 'Authorization: Bearer ...'";
+        let refuse = || app.strangers.refuse(Visit::current().address, Knock::BadCredential, how);
+        std::future::ready(is_operator.then(|| Operator { app: app.clone() }).ok_or_else(refuse))
     };
     endpoint::routes(ALL.iter(), authenticate).route("/api/v1/openapi.json", get(Json(Api::Operator.document())))
+}
+
+impl Sender for Operator {
+    fn make_room(&self, _: usize) -> Result<()> {
+        Ok(())
+    }
 }

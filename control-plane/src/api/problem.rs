@@ -8,7 +8,8 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::{Code, Error};
-use crate::fields::ExecutionId;
+use crate::fields::{ExecutionId, RequestId};
+use crate::http::Visit;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Problem {
@@ -17,6 +18,8 @@ pub struct Problem {
     code: Code,
     /// The cause, and what to do.
     detail: String,
+    /// Also in the `x-request-id` header and in the log.
+    request_id: RequestId,
     /// The record of the command, if it got as far as having one.
     #[serde(skip_serializing_if = "Option::is_none")]
     execution_id: Option<ExecutionId>,
@@ -24,12 +27,20 @@ pub struct Problem {
 
 impl IntoResponse for Error {
     fn into_response(self) -> Response {
-        let status = self.code.status();
+        let (status, request_id) = (self.code.status(), Visit::current().id);
+        // Strangers and throttled callers could fill the log.
+        match self.code {
+            Code::Unauthenticated | Code::RateLimited | Code::NotFound => {
+                tracing::debug!(request.id = %request_id, code = %self.code, "request failed")
+            }
+            code => tracing::info!(request.id = %request_id, %code, "request failed"),
+        }
         let problem = Problem {
             title: status.canonical_reason().unwrap_or_default(),
             status: status.as_u16(),
             code: self.code,
             detail: self.message,
+            request_id,
             execution_id: self.execution,
         };
         let mut response = (status, [(CONTENT_TYPE, "application/problem+json")], Json(problem)).into_response();

@@ -8,10 +8,10 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use self::fingerprint::Fingerprints;
+pub use self::fingerprint::fingerprint;
 pub use self::outcomes::{Closing, Outcomes};
 use crate::error::{Error, Result};
-use crate::fields::{AccountId, Cursor, ExecutionId, Page, PageSize, ServerId, TokenId};
+use crate::fields::{AccountId, Cursor, ExecutionId, Page, PageSize, RequestId, ServerId, TokenId};
 use crate::operation::{InAccount, Operation};
 
 #[derive(Clone, Copy, Serialize, Deserialize, JsonSchema, sqlx::Type)]
@@ -29,6 +29,7 @@ pub struct Execution {
     pub id: ExecutionId,
     pub account_id: AccountId,
     pub token_id: TokenId,
+    pub request_id: RequestId,
     pub tool: String,
     pub server_id: ServerId,
     /// The server's name at the time.
@@ -50,7 +51,7 @@ pub struct Execution {
 macro_rules! executions_where {
     ($condition:literal) => {
         concat!(
-            "SELECT id, account_id, token_id, tool, server_id, server_name, started_at, ended_at, exit_code, error,
+            "SELECT id, account_id, token_id, request_id, tool, server_id, server_name, started_at, ended_at, exit_code, error,
                  timed_out, duration_ms, command_chars, encode(fingerprint, 'hex') AS fingerprint,
                  CASE WHEN ended_at IS NULL THEN 'running' WHEN error IS NULL THEN 'finished'
                      WHEN error = 'outcome_unknown' THEN 'unknown' ELSE 'not_run' END AS state

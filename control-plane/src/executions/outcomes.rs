@@ -56,6 +56,7 @@ impl Outcomes {
     pub async fn store(&self, db: &Db) -> Result<()> {
         let _alone = self.storing.lock().await;
         let queued: Vec<_> = self.queued.lock().iter().map(|(key, closing)| (*key, closing.clone())).collect();
+        metrics::gauge!("longarm_outcomes_queued").set(queued.len() as f64);
         for batch in queued.chunks(BATCH) {
             write(db, batch).await?;
             let (mut queued, mut stored) = (self.queued.lock(), self.stored.lock());

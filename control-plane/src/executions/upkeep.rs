@@ -1,6 +1,7 @@
 //! What keeps records true when no caller is there to close them.
 
 use std::collections::HashMap;
+use std::time::Duration;
 
 use futures::FutureExt;
 use longarm_executor::protocol::Settle;
@@ -34,15 +35,20 @@ pub async fn sweep(app: &App) -> Result<()> {
 }
 
 /// Closes the records of executors that are gone. Their commands may have run.
-pub async fn close_orphans(app: &App) -> Result<()> {
-    let alive: Vec<_> = app.executors.all().iter().map(|executor| executor.boot_id()).collect();
-    sqlx::query(
-        "UPDATE executions SET ended_at = now(), error = 'outcome_unknown'
-         WHERE ended_at IS NULL AND executor_boot_id <> ALL ($1)",
-    )
-    .bind(alive)
-    .execute(&app.db.pool)
-    .await?;
+pub async fn close_orphans(app: &App, alive: &[Uuid], older_than: Duration) -> Result<()> {
+    // What this replica saw of them is better than unknown.
+    app.outcomes.store(&app.db).await?;
+    let closed = app.db.prompt(|db| {
+        sqlx::query(
+            "UPDATE executions SET ended_at = now(), error = 'outcome_unknown'
+             WHERE ended_at IS NULL AND executor_boot_id <> ALL ($1) AND started_at <= now() - $2",
+        )
+        .bind(alive.to_vec())
+        .bind(older_than)
+        .execute(db)
+        .boxed()
+    });
+    metrics::counter!("longarm_records_swept_total").increment(closed.await?.rows_affected());
     Ok(())
 }
 

@@ -33,6 +33,7 @@ macro_rules! ids {
 ids! {
     AccountId: "not a UUID",
     ExecutionId: "not a UUID",
+    RequestId: "not a UUID",
     ServerId: NOT_A_SERVER_ID,
     ShareId: "not a UUID",
     TokenId: "not a UUID",

@@ -6,12 +6,13 @@ mod revocations;
 use std::sync::Arc;
 
 use chrono::Utc;
-use longarm_executor::protocol::{Command, End, Executor, Failure, Order, Reply};
+use longarm_executor::protocol::{Command, End, Executor, Failure, FailureKind, Order, Reply};
 
 use self::permit::Permit;
 pub use self::revocations::Revocations;
 use crate::error::{Code, Error, Result};
 use crate::executions::Closing;
+use crate::executors::Choice;
 use crate::fields::{ExecutionId, ServerId};
 use crate::limits::Cost;
 use crate::tokens::{Caller, Scope};
@@ -44,16 +45,17 @@ impl Call {
     /// Must be polled to its end, or an outcome may be left to the sweeper.
     pub async fn run(&self, server: ServerId, command: Command) -> Result<Ran> {
         let app = &self.caller.app;
-        let executor = app.executors.choose(server.0)?;
-        let permit = Permit::record(self, server, &command, executor.boot_id()).await?;
+        let Choice { first, others } = app.executors.choose(server.0)?;
+        let mut permit = Permit::record(self, server, &command, first).await?;
         let execution = permit.execution();
         let reply = tokio::select! {
             biased;
-            reply = act(permit, &executor, command) => reply,
+            reply = act(&mut permit, others, command.into()) => reply,
             () = app.revocations.revoked(self.caller.token(), server) => {
-                return Err(Error { execution: Some(execution), ..self.withdraw(&executor, execution).await });
+                return Err(Error { execution: Some(execution), ..self.withdraw(&permit.executor, execution).await });
             }
         };
+        let executor = permit.executor;
         let result = match &reply {
             Ok(Ok(Reply { end: End::TimedOut, .. })) => None,
             Ok(Ok(reply)) => reply.end.exit_code().map(|code| (Ok(code), Some(reply.duration.as_millis() as i64))),
@@ -85,15 +87,33 @@ impl Call {
 }
 
 /// The outer error is the control plane's own refusal; the inner one is the executor's.
-async fn act(mut permit: Permit, executor: &Arc<dyn Executor>, command: Command) -> Result<Result<Reply, Failure>> {
+async fn act(
+    permit: &mut Permit,
+    others: Vec<Arc<dyn Executor>>,
+    command: Arc<Command>,
+) -> Result<Result<Reply, Failure>> {
+    let mut others = others.into_iter();
+    loop {
+        let reply = attempt(permit, command.clone()).await?;
+        // The one failure which proves that the command is unsent, and that another executor could do better.
+        let took_no_part = reply.as_ref().is_err_and(|failure| failure.kind == FailureKind::Unavailable);
+        match others.next().filter(|_| took_no_part) {
+            Some(other) => permit.move_to(other).await?,
+            None => return Ok(reply),
+        }
+        metrics::counter!("longarm_failovers_total").increment(1);
+    }
+}
+
+async fn attempt(permit: &mut Permit, command: Arc<Command>) -> Result<Result<Reply, Failure>> {
     let pin = match permit.pin()? {
         Some(pin) => pin,
-        None => match executor.learn_host_key(permit.assignment()).await {
+        None => match permit.executor.learn_host_key(permit.assignment()).await {
             Ok(seen) => permit.pin_first(&seen).await?,
             Err(failure) => return Ok(Err(failure)),
         },
     };
-    Ok(executor.run(Order { assignment: permit.assignment(), pin, command }).await)
+    Ok(permit.executor.run(Order { assignment: permit.assignment(), pin, command }).await)
 }
 
 impl Ran {

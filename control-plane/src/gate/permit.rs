@@ -1,13 +1,15 @@
 //! Proof that a caller may act on a server, and that the act is on record. An executor is told nothing without one.
 
+use std::sync::Arc;
+
 use futures::FutureExt;
 use longarm_executor::HostKey;
-use longarm_executor::protocol::{Assignment, Command, KeyId, Target};
+use longarm_executor::protocol::{Assignment, Command, Executor, KeyId, Target};
 use secrecy::ExposeSecret;
-use uuid::Uuid;
 
 use super::{Call, no_such_server};
 use crate::error::{Code, Error, Result};
+use crate::executions::fingerprint;
 use crate::fields::{AccountId, ExecutionId, ServerId};
 use crate::tokens::Caller;
 
@@ -15,6 +17,8 @@ pub struct Permit {
     caller: Caller,
     execution: ExecutionId,
     server: Server,
+    /// The one that the record names.
+    pub executor: Arc<dyn Executor>,
 }
 
 #[derive(sqlx::FromRow)]
@@ -30,17 +34,17 @@ struct Server {
 
 impl Permit {
     /// One statement authorizes and records, so no right can end between the two.
-    pub async fn record(call: &Call, server: ServerId, command: &Command, boot_id: Uuid) -> Result<Self> {
+    pub async fn record(call: &Call, server: ServerId, command: &Command, executor: Arc<dyn Executor>) -> Result<Self> {
         let (caller, execution, text) = (&call.caller, ExecutionId::new(), command.text.expose_secret());
-        let fingerprint = caller.app.fingerprints.of(caller.account(), text);
+        let fingerprint = fingerprint(&caller.app.keys.fingerprint.first(), caller.account(), text);
         let server = caller.app.db.prompt(|db| {
             sqlx::query_as(
                 "WITH permitted AS (
                      SELECT * FROM permitted_servers WHERE token_id = $1 AND account_id = $2 AND id = $3
                  ), recorded AS (
                      INSERT INTO executions (id, account_id, token_id, server_id, owner_id, server_name,
-                         executor_boot_id, tool, command_chars, fingerprint)
-                     SELECT $4, account_id, token_id, id, owner_id, name, $5, $6, $7, $8 FROM permitted
+                         executor_boot_id, tool, command_chars, fingerprint, request_id)
+                     SELECT $4, account_id, token_id, id, owner_id, name, $5, $6, $7, $8, $9 FROM permitted
                      ON CONFLICT DO NOTHING
                  )
                  SELECT id, owner_id, key_generation, host, port, login_user, host_key FROM permitted",
@@ -49,10 +53,11 @@ impl Permit {
             .bind(caller.account())
             .bind(server)
             .bind(execution)
-            .bind(boot_id)
+            .bind(executor.boot_id())
             .bind(call.tool)
             .bind(text.chars().count() as i32)
             .bind(fingerprint.clone())
+            .bind(caller.visit.id)
             .fetch_optional(db)
             .boxed()
         });
@@ -61,7 +66,26 @@ impl Permit {
             Code::Unavailable => error,
             other => Error::database_unavailable(other),
         })?;
-        Ok(Self { caller: caller.clone(), execution, server: server.ok_or_else(no_such_server)? })
+        Ok(Self { caller: caller.clone(), execution, server: server.ok_or_else(no_such_server)?, executor })
+    }
+
+    /// The record moves first, or its outcome would be looked for in the wrong place.
+    pub async fn move_to(&mut self, executor: Arc<dyn Executor>) -> Result<()> {
+        let moved = self.caller.app.db.prompt(|db| {
+            sqlx::query(
+                "UPDATE executions SET executor_boot_id = $3 WHERE account_id = $1 AND id = $2 AND ended_at IS NULL",
+            )
+            .bind(self.caller.account())
+            .bind(self.execution)
+            .bind(executor.boot_id())
+            .execute(db)
+            .boxed()
+        });
+        if moved.await?.rows_affected() == 0 {
+            return Err(Code::Unavailable.with("no executor took the command, so nothing ran. It is safe to retry."));
+        }
+        self.executor = executor;
+        Ok(())
     }
 
     pub fn execution(&self) -> ExecutionId {

@@ -20,11 +20,12 @@ pub async fn serve(mut listener: TcpListener, router: Router, stop: Cancellation
     let connections = GracefulShutdown::new();
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(MOST_HEAD_BYTES);
-    while let Some((socket, _)) = stop.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await {
+    while let Some((socket, peer)) = stop.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await {
         let _ = socket.set_nodelay(true);
         let (router, turns) = (router.clone(), Turns::default());
         let socket = TokioIo::new(SlowHeadGuard::new(socket, turns.clone()));
-        let service = service_fn(move |request| {
+        let service = service_fn(move |mut request: hyper::Request<_>| {
+            request.extensions_mut().insert(peer);
             let (router, turns) = (router.clone(), turns.clone());
             turns.advance();
             async move {

@@ -3,12 +3,14 @@
 mod body;
 mod listener;
 mod slow_head;
+mod visit;
 
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 
-pub use self::body::{MOST_BODY_BYTES, read_body};
+pub use self::body::{MOST_BODY_BYTES, Sender, read_json};
 pub use self::listener::serve;
+pub use self::visit::{Door, Visit, observe};
 
 pub fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.trim().split_once(' ')?;

@@ -40,20 +40,10 @@ impl Windows {
 }
 
 #[cfg(test)]
-mod tests {
-    use tokio::time::advance;
-
-    use super::*;
-
-    #[tokio::test(start_paused = true)]
-    async fn the_window_slides_and_refused_calls_count() {
-        let (windows, account) = (Windows::default(), AccountId::new());
-        let mut seen = Vec::new();
-        for pause in [0, 50, 5, 6, 54, 1] {
-            advance(Duration::from_secs(pause)).await;
-            let verdict = windows.take(account, &[Claim { limit: Limit::Calls, most: 2 }])[0];
-            seen.push((verdict.refused, verdict.full_for.as_secs()));
-        }
-        assert_eq!(seen, [(false, 0), (false, 10), (true, 55), (true, 54), (false, 6), (true, 59)]);
+impl Windows {
+    /// Makes an account's calls look older, and returns how many are kept.
+    pub(super) fn age(&self, account: AccountId, by: Duration) -> usize {
+        let mut state = self.0.lock();
+        state.calls.entry((account, Limit::Calls)).or_default().iter_mut().map(|time| *time -= by).count()
     }
 }

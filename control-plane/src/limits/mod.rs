@@ -1,16 +1,27 @@
 //! How much an account may do in any 60 seconds. Calls that are refused count too.
 
+mod load;
 mod memory;
+mod shared;
+mod strangers;
+#[cfg(test)]
+mod tests;
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::load::{Load, Place};
+pub use self::shared::Redis;
+pub use self::strangers::{Knock, Strangers};
 use crate::error::{Code, Error, Result};
 use crate::fields::AccountId;
 
 const WINDOW: Duration = Duration::from_secs(60);
+/// Slows a client that retries at once from thousands of calls a second to ten, which its neighbours do not feel.
+const REFUSAL_PAUSE: Duration = Duration::from_millis(100);
 const HIGHEST_LIMIT: i64 = 1_000_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
@@ -71,19 +82,36 @@ struct Verdict {
     full_for: Duration,
 }
 
-#[derive(Default)]
 pub struct Limiter {
+    pub redis: Option<Redis>,
     memory: memory::Windows,
+    replicas: AtomicUsize,
 }
 
 impl Limiter {
+    pub fn new(redis: Option<Redis>) -> Self {
+        Self { redis, memory: memory::Windows::default(), replicas: AtomicUsize::new(1) }
+    }
+
+    pub fn share_among(&self, replicas: usize) {
+        self.replicas.store(replicas, Ordering::Relaxed);
+    }
+
     pub async fn take(&self, account: AccountId, allowance: Allowance, cost: Cost) -> Result<()> {
         let claims = [
             Claim { limit: Limit::Calls, most: allowance.calls_per_minute.0 as usize },
             Claim { limit: Limit::Commands, most: allowance.commands_per_minute.0 as usize },
         ];
         let claims = if cost == Cost::Command { &claims[..] } else { &claims[..1] };
-        let verdicts = self.memory.take(account, claims);
+        // Counted here even while Redis answers, so that its failure hands out no fresh allowance.
+        let replicas = self.replicas.load(Ordering::Relaxed);
+        let shares: Vec<_> =
+            claims.iter().map(|claim| Claim { most: (claim.most / replicas).max(1), ..*claim }).collect();
+        let own = self.memory.take(account, &shares);
+        let verdicts = match &self.redis {
+            Some(redis) => redis.take(account, claims).await.unwrap_or(own),
+            None => own,
+        };
         let Some((Claim { limit, most }, _)) = claims.iter().zip(&verdicts).find(|(_, verdict)| verdict.refused) else {
             return Ok(());
         };
@@ -93,6 +121,7 @@ impl Limiter {
             "this account may make {most} {limit} a minute, so nothing ran. Try again in {seconds} seconds; calls made \
              before then count too."
         );
+        tokio::time::sleep(REFUSAL_PAUSE).await;
         Err(Error { retry_after: Some(Duration::from_secs(seconds)), ..Code::RateLimited.with(message) })
     }
 }

@@ -27,10 +27,9 @@ pub fn parse(head: &Parts, body: &[u8]) -> Result<Option<Vec<Value>>> {
     }
 }
 
-pub async fn answer(transport: &Transport, head: Parts, messages: Vec<Value>) -> Response {
-    let replies = messages.into_iter().map(async |mut message| {
-        // A batch is answered by one array, which has no place for progress.
-        message.pointer_mut("/params/_meta").and_then(Value::as_object_mut).map(|meta| meta.remove("progressToken"));
+pub async fn answer(transport: &Transport, mut head: Parts, messages: Vec<Value>) -> Response {
+    head.extensions.insert(super::NoStream);
+    let replies = messages.into_iter().map(async |message| {
         let response = transport.answer(head.clone(), message.to_string().into()).await;
         if response.status() == StatusCode::ACCEPTED {
             return None;

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use axum::http::request::Parts;
+use longarm_executor::telemetry;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
@@ -12,10 +13,11 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::api::schema;
 use crate::error::Error;
+use crate::fields::RequestId;
 use crate::limits::Cost;
 use crate::tokens::Caller;
 use crate::tools::{self, Effect, Entry};
@@ -61,17 +63,24 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let caller = caller(&context)?.clone();
+        let mut caller = caller(&context)?.clone();
+        // A large request's trace was not known before its body was read.
+        let span = tracing::info_span!(parent: &caller.visit.span, "mcp");
+        caller.visit.span = telemetry::continuing(span, context.meta.get_traceparent());
+        let request_id = caller.visit.id;
         let Some(tool) = tools::ALL.iter().find(|tool| tool.spec.name == request.name) else {
             let _ = caller.app.limiter.take(caller.account(), caller.allowance(), Cost::Call).await;
-            return Err(ErrorData::invalid_params(format!("there is no tool {:.100}", request.name), None));
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool {:.100}", request.name),
+                Some(json!({ "request_id": request_id })),
+            ));
         };
         let result = tokio::select! {
             biased;
             result = tool.endpoint.call(caller, request.arguments.unwrap_or_default()) => result,
             never = report_progress(&context) => match never {},
         };
-        Ok(result.map_or_else(failed, CallToolResult::structured).into())
+        Ok(result.map_or_else(|error| failed(error, request_id), CallToolResult::structured).into())
     }
 }
 
@@ -81,16 +90,19 @@ fn caller(context: &RequestContext<RoleServer>) -> Result<&Caller, ErrorData> {
 }
 
 /// Text only: some clients check `structuredContent` against the output schema even in an error.
-fn failed(error: Error) -> CallToolResult {
+fn failed(error: Error, request_id: RequestId) -> CallToolResult {
     let text = match error.execution {
         Some(execution) => format!("{error} (execution_id {execution})"),
         None => error.to_string(),
     };
-    CallToolResult::error(vec![ContentBlock::text(text)])
+    let meta = rmcp::model::object(json!({ "request_id": request_id }));
+    CallToolResult::error(vec![ContentBlock::text(text)]).with_meta(Some(meta.into()))
 }
 
 async fn report_progress(context: &RequestContext<RoleServer>) -> std::convert::Infallible {
-    if let Some(token) = context.meta.get_progress_token() {
+    let streams =
+        context.extensions.get::<Parts>().is_some_and(|head| head.extensions.get::<super::NoStream>().is_none());
+    if let Some(token) = context.meta.get_progress_token().filter(|_| streams) {
         for seconds in 1.. {
             tokio::time::sleep(PROGRESS_EVERY).await;
             let progress = ProgressNotificationParam::new(token.clone(), f64::from(seconds));

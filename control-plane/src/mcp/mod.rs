@@ -23,8 +23,12 @@ use url::Url;
 use self::handler::Handler;
 use crate::app::App;
 use crate::error::{Code, Result};
-use crate::http::{MOST_BODY_BYTES, bearer, read_body};
+use crate::http::{MOST_BODY_BYTES, bearer, read_json};
 use crate::tokens::Caller;
+
+/// Marks a request whose answer must be one JSON value, which has no place for progress.
+#[derive(Clone)]
+struct NoStream;
 
 struct Transport {
     app: Arc<App>,
@@ -48,14 +52,15 @@ pub fn routes(app: Arc<App>, other_origins: &[Url]) -> Router {
 async fn handle(State(transport): State<Arc<Transport>>, request: Request) -> Result<Response> {
     let (mut head, body) = request.into_parts();
     let caller = Caller::authenticate(transport.app.clone(), bearer(&head.headers)).await?;
+    let body = read_json(body, &caller).await?;
     head.extensions.insert(caller);
     let accept = head.headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or("*/*");
-    let takes_streams = accept != "application/json";
-    // rmcp wants both types spelt out, even from a client that accepts anything, or only wants JSON.
-    if accept == "*/*" || !takes_streams {
-        head.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+    let takes_streams = accept.contains("text/event-stream") || accept.trim() == "*/*";
+    if !takes_streams {
+        head.extensions.insert(NoStream);
     }
-    let body = read_body(body).await?;
+    // rmcp wants both types spelt out, even from a client that accepts anything, or only wants JSON.
+    head.headers.insert(ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
     let answer = match batch::parse(&head, &body)? {
         Some(messages) => async move { batch::answer(&transport, head, messages).await }.boxed(),
         None => async move { transport.answer(head, body).await }.boxed(),

@@ -6,15 +6,16 @@ mod output;
 mod run_server_command;
 
 use std::sync::LazyLock;
+use std::time::Instant;
 
 use axum::http::Method;
-use tracing::Instrument;
+use tracing::{Instrument, info_span};
 
 use crate::api::Endpoint;
-use crate::error::Code;
+use crate::error::{Code, Result};
 use crate::gate::Call;
 use crate::limits::Cost;
-use crate::operation::{Operation, perform};
+use crate::operation::{Arguments, Operation, perform};
 use crate::tokens::{Caller, Scope};
 
 pub static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
@@ -56,13 +57,28 @@ fn entry<T: Tool>() -> Entry {
     let spec = T::SPEC;
     let endpoint =
         Endpoint::new::<T, _>(spec.name, spec.method.clone(), spec.path, |caller: Caller, arguments| async {
-            let Spec { name, scope, cost, .. } = T::SPEC;
-            let calls = caller.app.calls.clone();
+            let (calls, span) =
+                (caller.app.calls.clone(), info_span!(parent: &caller.visit.span, "tool", tool = T::SPEC.name));
             // In a task of its own, so that a caller who hangs up cannot stop it between the record and the outcome.
-            let call = async move { perform::<T>(&Call::admit(caller, name, scope, cost).await?, arguments).await };
-            let finished = calls.spawn(call.in_current_span()).await;
+            let finished = calls.spawn(call::<T>(caller, arguments).instrument(span)).await;
             finished
                 .map_err(|_| Code::OutcomeUnknown.with("Longarm failed during the call; a command may have run."))?
         });
     Entry { endpoint: endpoint.scope(spec.scope), spec }
+}
+
+async fn call<T: Tool>(caller: Caller, arguments: Arguments) -> Result<T::Output> {
+    let Spec { name: tool, scope, cost, .. } = T::SPEC;
+    let (began, request, account) = (Instant::now(), caller.visit.id, caller.account());
+    let result = async { perform::<T>(&Call::admit(caller, tool, scope, cost).await?, arguments).await }.await;
+
+    let (code, took) = (result.as_ref().map_or_else(|error| error.code.into(), |_| "ok"), began.elapsed());
+    metrics::counter!("longarm_tool_calls_total", "tool" => tool, "code" => code).increment(1);
+    metrics::histogram!("longarm_tool_call_seconds", "tool" => tool).record(took);
+    let duration_ms = took.as_millis() as u64;
+    match &result {
+        Ok(_) => tracing::debug!(request.id = %request, account.id = %account, tool, duration_ms, "call"),
+        Err(_) => tracing::info!(request.id = %request, account.id = %account, tool, duration_ms, code, "call failed"),
+    }
+    result
 }

@@ -66,7 +66,7 @@ impl Operation for RunServerCommand {
         let command = Command {
             text: self.command.into(),
             stdin: self.stdin.map(Into::into),
-            wait: Duration::from_secs_f64(self.timeout_seconds.unwrap_or(60.0).clamp(1.0, 300.0)),
+            wait: wait(self.timeout_seconds),
             new_login: self.new_login.unwrap_or(false),
             max_output_chars: self.max_output_chars.map_or(MOST_OUTPUT_CHARS, |cap| cap.get().min(MOST_OUTPUT_CHARS)),
             plain_text: self.plain_text.unwrap_or(false),
@@ -76,15 +76,24 @@ impl Operation for RunServerCommand {
     }
 }
 
+fn wait(seconds: Option<f64>) -> Duration {
+    Duration::from_secs_f64(seconds.unwrap_or(60.0).clamp(1.0, 300.0))
+}
+
 fn check_command(command: &str) -> Result<()> {
     let fault = if command.trim().is_empty() {
         "the command is empty. Give one to run."
     } else if command.chars().nth(MOST_COMMAND_CHARS).is_some() {
-        "the command has more than 8192 characters. Pass a long script in stdin, to `bash -s`."
+        "the command has more than 8192 characters. Pass a long script in stdin, with the command: eval \"$(cat)\""
     } else if command.contains('\0') {
         "the command holds a NUL character. Write it as printf '\\0'."
     } else {
         return Ok(());
     };
     Err(Code::InvalidCommand.with(fault))
+}
+
+#[test]
+fn a_wait_moves_to_the_nearer_bound() {
+    assert_eq!([None, Some(-5.0), Some(299.0), Some(1e30)].map(|seconds| wait(seconds).as_secs()), [60, 1, 299, 300]);
 }

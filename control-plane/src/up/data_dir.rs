@@ -6,7 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use longarm_executor::secret::Secret;
+use longarm_executor::secret::{Ring, Secret};
 
 pub struct DataDir {
     pub path: PathBuf,
@@ -26,7 +26,7 @@ impl DataDir {
     }
 
     /// Reads a secret, or makes it unless stored data `depends_on_it`.
-    pub fn secret(&self, name: &str, depends_on_it: bool) -> anyhow::Result<Secret> {
+    pub fn keys(&self, name: &str, depends_on_it: bool) -> anyhow::Result<Ring> {
         let path = self.path.join(name);
         if !path.is_symlink() && !path.try_exists()? {
             ensure!(
@@ -36,7 +36,7 @@ impl DataDir {
             );
             self.write_new(&path).with_context(|| format!("cannot make {}", path.display()))?;
         }
-        Secret::read(&path)
+        Ring::in_file(&path).with_context(|| format!("cannot use {}", path.display()))
     }
 
     fn write_new(&self, path: &Path) -> anyhow::Result<()> {

@@ -7,19 +7,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use longarm_executor::LocalExecutor;
-use longarm_executor::process::{self, LogSettings};
-use longarm_executor::protocol::{Executor, KeyId};
+use longarm_executor::process;
+use longarm_executor::protocol::Executor;
+use longarm_executor::telemetry::{self, Telemetry};
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use self::data_dir::DataDir;
 use self::postgres::Postgres;
-use crate::app::App;
-use crate::db::Db;
-use crate::executions::{Fingerprints, upkeep};
-use crate::executors::Executors;
+use crate::app::{App, Keys};
+use crate::db::{self, Db};
+use crate::executions::upkeep;
+use crate::executors::{Executors, known_key};
+use crate::limits::Limiter;
 use crate::service::{Listeners, Service};
 use crate::settings::Settings;
 
@@ -29,36 +30,34 @@ pub struct Up {
     #[arg(long, env = "LONGARM_DATA_DIR", value_name = "DIR")]
     data_dir: PathBuf,
 
-    /// A file that holds the URL of your own Postgres, to use instead of a supervised one
-    #[arg(long, env = "LONGARM_DATABASE_URL_FILE", value_name = "FILE")]
-    database_url_file: Option<PathBuf>,
+    /// How long waiting calls get to finish after SIGTERM
+    #[arg(long, env = "LONGARM_DRAIN", default_value = "10s", value_parser = humantime::parse_duration)]
+    drain: Duration,
 
     #[command(flatten)]
     api: Settings,
+    #[command(flatten)]
+    database: db::Settings,
     #[command(flatten)]
     postgres: postgres::Settings,
     #[command(flatten)]
     ssh: longarm_executor::Settings,
     #[command(flatten)]
-    logs: LogSettings,
+    telemetry: telemetry::Settings,
 }
 
 impl Up {
     pub async fn run(self) -> anyhow::Result<()> {
-        self.logs.install();
-        process::raise_descriptor_limit()?;
-        let stop = process::stop_signal()?;
+        let telemetry = self.telemetry.install("longarm")?;
+        let stop = process::prepare_to_serve()?;
         let data_dir = DataDir::open(&self.data_dir)?;
-        let listeners = Listeners::bind(&self.api).await?;
-        if let Some(file) = &self.database_url_file {
-            let url = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-            let options = url.trim().parse().with_context(|| format!("{} holds no Postgres URL", file.display()))?;
-            return self.serve(Db::new(options), &data_dir, listeners, stop).await;
+        if self.database.source().is_given() {
+            return self.serve(self.database.connect().await?, &data_dir, &telemetry, stop).await;
         }
         let mut postgres = Postgres::start(&data_dir.path.join("postgres"), &self.postgres).await?;
         let db = Db::new(postgres.connect_options());
         let served = tokio::select! {
-            served = self.serve(db, &data_dir, listeners, stop) => served,
+            served = self.serve(db, &data_dir, &telemetry, stop) => served,
             failure = postgres.keep_running() => Err(failure),
         };
         postgres.stop().await;
@@ -69,40 +68,34 @@ impl Up {
         &self,
         db: Db,
         data_dir: &DataDir,
-        listeners: Listeners,
+        telemetry: &Telemetry,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
         db.migrate().await?;
-        let some_account: Option<(Uuid, i32, String)> =
-            sqlx::query_as("SELECT id, key_generation, management_key FROM accounts LIMIT 1")
-                .fetch_optional(&db.pool)
-                .await?;
-        let in_use = some_account.is_some();
-        let executor = Arc::new(LocalExecutor::new(&data_dir.secret("master-secret", in_use)?, self.ssh.clone()));
-        if let Some((owner, generation, stored)) = some_account {
+        let known_key = known_key(&db).await?;
+        let in_use = known_key.is_some();
+        let master_secret = data_dir.keys("master-secret", in_use)?.first();
+        let executor = Arc::new(LocalExecutor::new(&master_secret, self.ssh.clone()));
+        if let Some((key, handed_out)) = known_key {
             ensure!(
-                executor.management_key(KeyId { owner, generation: generation as u32 }).await? == stored,
+                executor.management_key(key).await? == handed_out,
                 "master-secret in {} is not the one that this database was made with; restore it from a backup",
                 data_dir.path.display()
             );
         }
-        let app = Arc::new(App {
-            db,
-            executors: Executors::linked_in(executor.clone()),
-            limiter: Default::default(),
-            fingerprints: Fingerprints::new(&data_dir.secret("fingerprint-key", in_use)?),
-            outcomes: Default::default(),
-            revocations: Default::default(),
-            public_url: listeners.public_url(&self.api)?,
-            calls: Default::default(),
-        });
-        upkeep::close_orphans(&app).await?;
-        let operator_token = data_dir.secret("operator-token", false)?;
-        let mut service = Service::start(app, &self.api, listeners, &operator_token, stop.clone()).await?;
+        let keys = Keys {
+            fingerprint: data_dir.keys("fingerprint-key", in_use)?,
+            operator: data_dir.keys("operator-token", false)?,
+        };
+        let listeners = Listeners::bind(&self.api).await?;
+        let (public_url, executors) = (listeners.public_url(&self.api)?, Executors::linked_in(executor.clone()));
+        let app = Arc::new(App::new(&self.api, public_url, db, executors, Limiter::new(None), keys));
+        upkeep::close_orphans(&app, &[executor.boot_id()], Duration::ZERO).await?;
+        let mut service = Service::start(app, &self.api, listeners, telemetry, stop.clone()).await?;
 
         stop.cancelled().await;
         tracing::info!("stopping");
-        service.drain(self.api.drain).await;
+        service.drain(self.drain).await;
         // This answers the calls that still wait, as timed out.
         executor.let_go().await;
         service.drain(Duration::from_secs(2)).await;

@@ -1,7 +1,8 @@
 //! A supervised Postgres, from the installed programs. It listens only on a socket in its private directory.
 
+use std::fs::Permissions;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use nix::fcntl::OFlag;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::stat::Mode;
-use nix::unistd::{Pid, Uid, User};
+use nix::unistd::{Gid, Group, Pid, Uid, User};
 use parking_lot::Mutex;
 use sqlx::ConnectOptions;
 use sqlx::postgres::PgConnectOptions;
@@ -21,6 +22,8 @@ use tokio::time::{Instant, sleep};
 
 /// After a crash, the previous Postgres may still be stopping, and holds the directory until it has.
 const START_PATIENCE: Duration = Duration::from_secs(15);
+/// Above the ids that adduser hands out, and below those of systemd's dynamic users.
+const UNASSIGNED_GROUPS: std::ops::Range<u32> = 60_900..61_000;
 const OLDEST_VERSION: u32 = 14;
 
 #[derive(Debug, clap::Args)]
@@ -57,7 +60,8 @@ impl Postgres {
         std::fs::DirBuilder::new().recursive(true).mode(0o700).create(home)?;
         let user = Uid::effective().is_root().then(|| unprivileged_user(&settings.postgres_user)).transpose()?;
         if let Some(user) = &user {
-            nix::unistd::chown(home, Some(user.uid), Some(user.gid))?;
+            nix::unistd::chown(home, Some(Uid::effective()), Some(user.gid))?;
+            std::fs::set_permissions(home, Permissions::from_mode(0o770))?;
         }
         let launcher = Launcher { programs, user, home: nix::fcntl::open(home, OFlag::O_DIRECTORY, Mode::empty())? };
         if !home.join("data").try_exists()? {
@@ -172,10 +176,14 @@ impl Launcher {
     }
 }
 
+/// The user may be shared with a system Postgres. A group that nobody else has keeps that one out of the directory, and
+/// out of these processes' entries in /proc.
 fn unprivileged_user(name: &str) -> anyhow::Result<User> {
-    User::from_name(name)?.filter(|user| !user.uid.is_root()).ok_or_else(|| {
+    let user = User::from_name(name)?.filter(|user| !user.uid.is_root()).ok_or_else(|| {
         anyhow!("Postgres cannot run as root, and there is no user '{name}'; name another with --postgres-user")
-    })
+    })?;
+    let gid = UNASSIGNED_GROUPS.map(Gid::from_raw).find(|gid| matches!(Group::from_gid(*gid), Ok(None)));
+    Ok(User { gid: gid.context("no group id is free for Postgres")?, ..user })
 }
 
 /// The programs of the version that wrote the data, or else the newest.

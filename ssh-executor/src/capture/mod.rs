@@ -79,6 +79,13 @@ mod tests {
         (all.iter().take(cap).collect(), all.len() as u64, omitted as u64, tail.iter().collect())
     }
 
+    #[test]
+    fn an_unended_escape_sequence_hides_no_later_line() {
+        for opening in [']', 'P', 'X', '^', '_', '['] {
+            assert_eq!(captured(format!("a\x1b{opening}1\nERROR\n").as_bytes(), 3, 100, true).0, "a\nERROR\n");
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), cases: 1000, ..ProptestConfig::default() })]
 

@@ -32,7 +32,13 @@ impl Plain {
 
     pub fn push(&mut self, text: &str, output: &mut Capped) {
         self.stripped.0.clear();
-        self.parser.advance(&mut self.stripped, text.as_bytes());
+        for line in text.split_inclusive('\n') {
+            self.parser.advance(&mut self.stripped, line.trim_end_matches('\n').as_bytes());
+            if line.ends_with('\n') {
+                // A sequence that is never ended must not swallow the lines after it. CAN aborts any.
+                self.parser.advance(&mut self.stripped, b"\x18\n");
+            }
+        }
         for piece in self.stripped.0.split_inclusive(['\r', '\n']) {
             let drawn = piece.trim_end_matches(['\r', '\n']);
             if !drawn.is_empty() {

@@ -13,10 +13,10 @@ use tracing::{Instrument, info_span};
 
 use super::handshake::Greeted;
 use super::login::Login;
-use super::manners::Manners;
+use super::manners::{Knocker, Manners};
 use crate::egress::{Egress, VettedAddr};
 use crate::keys::Keys;
-use crate::protocol::{Failure, FailureKind, Stage, Target};
+use crate::protocol::{Failure, Stage, Target};
 use crate::{HostKey, Settings};
 
 /// A host's later addresses get their turn this soon, so that a dead IPv6 route costs little.
@@ -79,6 +79,13 @@ impl Dialer {
     }
 
     pub async fn log_in(&self, target: &Target, pin: &HostKey) -> Result<Login, Failure> {
+        let login = self.try_to_log_in(target, pin).await;
+        let result = login.as_ref().map_or_else(|failure| failure.kind.into(), |_| "ok");
+        metrics::counter!("longarm_executor_logins_total", "result" => result).increment(1);
+        login
+    }
+
+    async fn try_to_log_in(&self, target: &Target, pin: &HostKey) -> Result<Login, Failure> {
         let introduction = self.introductions.lock().remove(target).and_then(|introduction| introduction.upgrade());
         let parked = introduction.and_then(|introduction| introduction.parked.lock().take());
         let Approach { greeted, address, turn: _turn } = match parked.filter(|parked| parked.greeted.host_key == *pin) {
@@ -87,30 +94,28 @@ impl Dialer {
         };
         let login = greeted.log_in(&target.user, self.keys.private(target.key));
         let login = self.within(Stage::Handshake, login).instrument(info_span!("ssh.authenticate")).await;
-        match &login {
-            Ok(_) => self.manners.admitted((target.key.owner, address)),
-            Err(failure) if failure.kind == FailureKind::Connection(Stage::KeyRefused) => {
-                self.manners.refused((target.key.owner, address));
-            }
-            Err(_) => {}
-        }
+        self.manners.note(knocker(target, address, pin), &login);
         login
     }
 
     async fn approach(&self, target: &Target, pin: Option<&HostKey>) -> Result<Approach, Failure> {
         let lookup = self.egress.resolve(&target.host, target.port);
         let addresses = self.within(Stage::Lookup, lookup).instrument(info_span!("ssh.lookup")).await?;
-        let connect = self.connect(target, &addresses);
+        let connect = self.connect(target, pin, &addresses);
         let (socket, address, turn) =
             self.within(Stage::Connect, connect).instrument(info_span!("ssh.connect")).await?;
         let handshake = Greeted::over(socket, pin);
-        let greeted = self.within(Stage::Handshake, handshake).instrument(info_span!("ssh.handshake")).await?;
-        Ok(Approach { greeted, address, turn })
+        let greeted = self.within(Stage::Handshake, handshake).instrument(info_span!("ssh.handshake")).await;
+        if let Some(pin) = pin.filter(|_| greeted.is_err()) {
+            self.manners.note(knocker(target, address, pin), &greeted);
+        }
+        Ok(Approach { greeted: greeted?, address, turn })
     }
 
     async fn connect(
         &self,
         target: &Target,
+        pin: Option<&HostKey>,
         addresses: &[VettedAddr],
     ) -> Result<(TcpStream, VettedAddr, OwnedSemaphorePermit), Failure> {
         let attempts = (0..).zip(addresses).map(|(place, &address)| {
@@ -119,7 +124,10 @@ impl Dialer {
                     sleep(NEXT_ADDRESS_AFTER * place).await;
                 }
                 let turn = self.manners.turn(address).await;
-                self.hold_off(target, addresses)?;
+                let held_off = |&address| self.manners.hold_off(&knocker(target, address, pin?));
+                if let Some(refusal) = addresses.iter().find_map(held_off) {
+                    return Err(refusal);
+                }
                 match TcpStream::connect(address.get()).await {
                     Ok(socket) => Ok((socket, address, turn)),
                     Err(error) => Err(Failure::at(
@@ -133,23 +141,13 @@ impl Dialer {
         futures::future::select_ok(attempts).await.map(|(connected, _)| connected)
     }
 
-    fn hold_off(&self, target: &Target, addresses: &[VettedAddr]) -> Result<(), Failure> {
-        let Some(pause) = addresses.iter().find_map(|&address| self.manners.pause((target.key.owner, address))) else {
-            return Ok(());
-        };
-        Err(Failure::at(
-            Stage::KeyRefused,
-            format_args!(
-                "the server has just refused the management key again; so as not to be banned, Longarm will not try \
-                 for another {} s",
-                pause.as_secs() + 1
-            ),
-        ))
-    }
-
     async fn within<T>(&self, stage: Stage, step: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
         tokio::time::timeout(self.deadline, step).await.unwrap_or_else(|_| {
             Err(Failure::at(stage, format_args!("no answer within {}", humantime::format_duration(self.deadline))))
         })
     }
+}
+
+fn knocker(target: &Target, address: VettedAddr, pin: &HostKey) -> Knocker {
+    Knocker { owner: target.key.owner, address, user: target.user.clone(), pin: pin.clone() }
 }

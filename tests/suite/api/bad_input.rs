@@ -62,10 +62,12 @@ async fn malformed_large_and_slow_requests_are_refused() {
     let exec = format!("/api/v1/servers/{}/exec", visit.server.id);
 
     let refuse_all = async |path: &str| {
-        for body in [b"{\"command\": \"true\"".to_vec(), b"[".repeat(100_000), b"\xff\xfe".to_vec(), b"null".to_vec()] {
+        for body in [b"{\"command\": \"true\"".to_vec(), b"[".repeat(10_000), b"\xff\xfe".to_vec(), b"null".to_vec()] {
             let request = visit.token.rest.request(Method::POST, path).header("content-type", "application/json");
             assert_eq!(Reply::to(request.body(body)).await.status, 400, "{path}");
         }
+        let wide = visit.token.rest.post(path, json!({"command": "true", "x": vec![[0]; 15_000]})).await;
+        assert_eq!(wide.problem(), (413, "too_large".to_owned()));
         let too_much = (8 << 20) + 1;
         let (announced, unannounced, slow_body, slow_head) = tokio::join!(
             answer_to(&visit, head(&visit, path, &format!("content-length: {too_much}"))),
@@ -101,4 +103,17 @@ async fn a_kept_connection_may_rest_longer_than_a_head_may_take() {
     let mut answers = String::new();
     connection.read_to_string(&mut answers).await.unwrap();
     assert_eq!(answers.matches("HTTP/1.1 401").count(), 2, "{answers}");
+}
+
+#[tokio::test]
+async fn the_advice_for_a_long_script_runs_all_of_it_and_large_bodies_count_as_several_requests() {
+    let visit = Visit::builder().flag("--max-requests-per-account", "3").start().await;
+    let script = format!("echo 1\ncat >/dev/null\n# {}\necho 2\n", "\",[".repeat(30_000));
+
+    assert!(visit.run(&script).await.error("invalid_command").ends_with(r#"eval "$(cat)""#));
+    assert_eq!(visit.run_with(r#"eval "$(cat)""#, json!({"stdin": script})).await.stdout(), "1\n2\n");
+
+    let exec = format!("/api/v1/servers/{}/exec", visit.server.id);
+    let large = visit.token.rest.post(&exec, json!({"command": "true", "stdin": "x".repeat(400_000)})).await;
+    assert_eq!(large.problem(), (503, "unavailable".to_owned()));
 }

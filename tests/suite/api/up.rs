@@ -34,7 +34,7 @@ async fn it_starts_as_root_under_a_private_parent_with_a_long_path() {
     );
     up.printed("Operator API on").await;
 
-    for (name, mode) in [("", 0o700), ("postgres", 0o700), ("operator-token", 0o600), ("master-secret", 0o600)] {
+    for (name, mode) in [("", 0o700), ("postgres", 0o770), ("operator-token", 0o600), ("master-secret", 0o600)] {
         assert_eq!(fs::metadata(private.join("data").join(name)).unwrap().permissions().mode() & 0o777, mode, "{name}");
     }
     assert!(complaint_of_up(&private.join("data")).await.contains("another Longarm"));
@@ -95,4 +95,18 @@ async fn by_default_no_private_address_is_dialled() {
         assert!(token.mcp.run(&server, "true").await.error("address_not_allowed").contains("--allow-network"));
     }
     assert_eq!(host.connections(), 0);
+}
+
+#[tokio::test]
+async fn another_process_of_the_postgres_user_cannot_reach_the_database() {
+    let longarm = Longarm::start().await;
+    fs::set_permissions(longarm.data_dir(), fs::Permissions::from_mode(0o755)).unwrap();
+    let can_enter = |path: String| {
+        let as_postgres = ["--reuid", "postgres", "--regid", "postgres", "--init-groups", "test", "-x", &path];
+        Command::new("setpriv").args(as_postgres).status().unwrap().success()
+    };
+
+    assert!(can_enter(longarm.data_dir().display().to_string()));
+    assert!(!can_enter(longarm.data_dir().join("postgres").display().to_string()));
+    assert!(!can_enter(format!("/proc/{}/cwd", longarm.postgres_pid().unwrap())));
 }

@@ -1,0 +1,86 @@
+//! Throttling, by address, of callers who fail to authenticate. Good credentials from that address keep working.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, Ipv6Addr};
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+use governor::clock::Clock;
+use governor::{DefaultKeyedRateLimiter, Quota, RateLimiter};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::Instant;
+
+use crate::error::{Code, Error};
+
+const SUSPECT_FOR: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, strum::EnumIter)]
+pub enum Knock {
+    /// How clients start OAuth, and hosted ones share their addresses, so this has an allowance of its own.
+    NoCredential,
+    BadCredential,
+}
+
+impl Knock {
+    fn quota(self) -> Quota {
+        let (per_second, burst) = match self {
+            Self::NoCredential => (20, 200),
+            Self::BadCredential => (1, 50),
+        };
+        let nonzero = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
+        Quota::per_second(nonzero(per_second)).allow_burst(nonzero(burst))
+    }
+}
+
+pub struct Strangers {
+    allowances: Vec<DefaultKeyedRateLimiter<IpAddr>>,
+    suspects: Mutex<HashMap<IpAddr, Instant>>,
+    /// Look-ups from throttled addresses go one at a time, which leaves the database to everyone else.
+    slow_lane: Semaphore,
+}
+
+impl Default for Strangers {
+    fn default() -> Self {
+        let allowances = <Knock as strum::IntoEnumIterator>::iter().map(|knock| RateLimiter::keyed(knock.quota()));
+        Self { allowances: allowances.collect(), suspects: Mutex::default(), slow_lane: Semaphore::new(1) }
+    }
+}
+
+impl Strangers {
+    /// Hold the result while looking a credential up.
+    pub async fn turn(&self, address: IpAddr) -> Option<SemaphorePermit<'_>> {
+        let suspect = self.suspects.lock().contains_key(&network(address));
+        if suspect { self.slow_lane.acquire().await.ok() } else { None }
+    }
+
+    /// Counts a knock, and fails if it is one too many.
+    pub fn count(&self, address: IpAddr, knock: Knock) -> Result<(), Error> {
+        let allowance = &self.allowances[knock as usize];
+        let Err(refusal) = allowance.check_key(&network(address)) else { return Ok(()) };
+        self.suspects.lock().insert(network(address), Instant::now());
+        let seconds = refusal.wait_time_from(allowance.clock().now()).as_secs() + 1;
+        let message = format!("too many failed attempts have come from this address. Try again in {seconds} seconds.");
+        Err(Error { retry_after: Some(Duration::from_secs(seconds)), ..Code::RateLimited.with(message) })
+    }
+
+    pub fn refuse(&self, address: IpAddr, knock: Knock, cause: &str) -> Error {
+        self.count(address, knock).err().unwrap_or_else(|| Code::Unauthenticated.with(cause))
+    }
+
+    pub fn forget_the_quiet(&self) {
+        self.suspects.lock().retain(|_, last| last.elapsed() < SUSPECT_FOR);
+        for allowance in &self.allowances {
+            allowance.retain_recent();
+            allowance.shrink_to_fit();
+        }
+    }
+}
+
+/// Anyone with one IPv6 address has its whole /64.
+fn network(address: IpAddr) -> IpAddr {
+    match address {
+        IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits() >> 64 << 64).into(),
+        v4 => v4,
+    }
+}

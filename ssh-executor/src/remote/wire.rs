@@ -1,0 +1,245 @@
+//! The protocol's types to and from their protobuf form. Reading gives `None` for a malformed message.
+
+use std::time::{Duration, SystemTime};
+
+use prost::Message;
+use secrecy::ExposeSecret;
+use tonic::{Code, Status};
+use uuid::Uuid;
+
+use super::proto::{self, end::How, run_event::Event};
+use crate::protocol::{
+    Assignment, Captured, Command, End, Failure, FailureKind, KeyId, Order, Outcome, Reply, Settle, Stage, Target,
+};
+
+const PIECE_BYTES: usize = 32 << 10;
+const KINDS: [(FailureKind, proto::FailureKind); 10] = [
+    (FailureKind::Connection(Stage::Lookup), proto::FailureKind::Lookup),
+    (FailureKind::Connection(Stage::Connect), proto::FailureKind::Connect),
+    (FailureKind::Connection(Stage::Handshake), proto::FailureKind::Handshake),
+    (FailureKind::Connection(Stage::KeyRefused), proto::FailureKind::KeyRefused),
+    (FailureKind::Connection(Stage::Session), proto::FailureKind::Session),
+    (FailureKind::HostKeyChanged, proto::FailureKind::HostKeyChanged),
+    (FailureKind::AddressNotAllowed, proto::FailureKind::AddressNotAllowed),
+    (FailureKind::Unavailable, proto::FailureKind::Unavailable),
+    (FailureKind::Busy, proto::FailureKind::Busy),
+    (FailureKind::Withdrawn, proto::FailureKind::Withdrawn),
+];
+
+pub trait Wire: Sized {
+    type Form: Message + Default;
+
+    fn write(self) -> Self::Form;
+    fn read(form: Self::Form) -> Option<Self>;
+}
+
+pub fn id(bytes: &[u8]) -> Option<Uuid> {
+    Uuid::from_slice(bytes).ok()
+}
+
+impl Wire for Uuid {
+    type Form = proto::Id;
+
+    fn write(self) -> proto::Id {
+        proto::Id { id: self.into() }
+    }
+
+    fn read(form: proto::Id) -> Option<Self> {
+        id(&form.id)
+    }
+}
+
+impl Wire for KeyId {
+    type Form = proto::KeyId;
+
+    fn write(self) -> proto::KeyId {
+        proto::KeyId { owner: self.owner.into(), generation: self.generation }
+    }
+
+    fn read(form: proto::KeyId) -> Option<Self> {
+        Some(Self { owner: id(&form.owner)?, generation: form.generation })
+    }
+}
+
+impl Wire for Option<KeyId> {
+    type Form = proto::DescribeRequest;
+
+    fn write(self) -> Self::Form {
+        proto::DescribeRequest { probe: self.map(KeyId::write) }
+    }
+
+    fn read(form: Self::Form) -> Option<Self> {
+        Some(form.probe.and_then(KeyId::read))
+    }
+}
+
+impl Wire for Assignment {
+    type Form = proto::Assignment;
+
+    fn write(self) -> Self::Form {
+        let Target { server, key, host, port, user } = self.target;
+        let (execution, account) = (self.execution.into(), self.account.into());
+        proto::Assignment {
+            execution,
+            account,
+            server: server.into(),
+            key: Some(key.write()),
+            host,
+            port: port.into(),
+            user,
+        }
+    }
+
+    fn read(form: Self::Form) -> Option<Self> {
+        let (server, key, port) = (id(&form.server)?, KeyId::read(form.key?)?, form.port.try_into().ok()?);
+        let target = Target { server, key, host: form.host, port, user: form.user };
+        Some(Self { execution: id(&form.execution)?, account: id(&form.account)?, target })
+    }
+}
+
+impl Wire for Order {
+    type Form = proto::Order;
+
+    fn write(self) -> Self::Form {
+        let command = proto::Command {
+            text: self.command.text.expose_secret().to_owned(),
+            stdin: self.command.stdin.as_ref().map(|stdin| stdin.expose_secret().to_owned()),
+            wait_ms: self.command.wait.as_millis() as u64,
+            new_login: self.command.new_login,
+            max_output_chars: self.command.max_output_chars as u32,
+            plain_text: self.command.plain_text,
+        };
+        proto::Order { assignment: Some(self.assignment.write()), pin: self.pin.to_string(), command: Some(command) }
+    }
+
+    fn read(form: Self::Form) -> Option<Self> {
+        let command = form.command?;
+        let command = Command {
+            text: command.text.into(),
+            stdin: command.stdin.map(Into::into),
+            wait: Duration::from_millis(command.wait_ms),
+            new_login: command.new_login,
+            max_output_chars: command.max_output_chars as usize,
+            plain_text: command.plain_text,
+        };
+        Some(Self {
+            assignment: Assignment::read(form.assignment?)?,
+            pin: form.pin.parse().ok()?,
+            command: command.into(),
+        })
+    }
+}
+
+impl Wire for Settle {
+    type Form = proto::SettleRequest;
+
+    fn write(self) -> Self::Form {
+        let bytes = |ids: Vec<Uuid>| ids.into_iter().map(Into::into).collect();
+        proto::SettleRequest { stored: bytes(self.stored), open: bytes(self.open) }
+    }
+
+    fn read(form: Self::Form) -> Option<Self> {
+        let ids = |all: &[Vec<u8>]| all.iter().map(|bytes| id(bytes)).collect::<Option<_>>();
+        Some(Self { stored: ids(&form.stored)?, open: ids(&form.open)? })
+    }
+}
+
+impl Wire for Outcome {
+    type Form = proto::Outcome;
+
+    fn write(self) -> Self::Form {
+        proto::Outcome {
+            execution: self.execution.into(),
+            ended_at_unix_us: micros(self.ended_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()),
+            duration_us: self.duration.map(micros),
+            timed_out: self.timed_out,
+            result: Some(match self.result {
+                Ok(code) => proto::outcome::Result::ExitCode(code),
+                Err(kind) => proto::outcome::Result::Failure(write_kind(kind)),
+            }),
+        }
+    }
+
+    fn read(form: Self::Form) -> Option<Self> {
+        Some(Self {
+            execution: id(&form.execution)?,
+            ended_at: SystemTime::UNIX_EPOCH + Duration::from_micros(form.ended_at_unix_us),
+            duration: form.duration_us.map(Duration::from_micros),
+            timed_out: form.timed_out,
+            result: match form.result? {
+                proto::outcome::Result::ExitCode(code) => Ok(code),
+                proto::outcome::Result::Failure(kind) => Err(read_kind(kind)),
+            },
+        })
+    }
+}
+
+impl From<Failure> for Status {
+    fn from(Failure { kind, message }: Failure) -> Self {
+        Self::with_details(Code::Aborted, "", proto::Failure { kind: write_kind(kind), message }.encode_to_vec().into())
+    }
+}
+
+/// The executor's own answer, as opposed to a fault on the way.
+pub fn failure_in(status: &Status) -> Option<Failure> {
+    let failure = proto::Failure::decode(status.details()).ok().filter(|_| status.code() == Code::Aborted)?;
+    Some(Failure::new(read_kind(failure.kind), failure.message))
+}
+
+pub fn write_reply(reply: Reply) -> Vec<proto::RunEvent> {
+    let mut events = Vec::new();
+    let mut send = |captured: Captured, piece: fn(String) -> Event| {
+        let mut rest = captured.head.as_str();
+        while !rest.is_empty() {
+            let first;
+            (first, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+            events.push(piece(first.to_owned()));
+        }
+        Some(proto::Captured {
+            total_chars: captured.total_chars,
+            omitted_chars: captured.omitted_chars,
+            tail: captured.tail,
+        })
+    };
+    let (stdout, stderr) = (send(reply.stdout, Event::Stdout), send(reply.stderr, Event::Stderr));
+    let how = match reply.end {
+        End::Exited(code) => How::Exited(code),
+        End::Unreported => How::Unreported(proto::Nothing {}),
+        End::ChildHoldsOutput(code) => How::ChildHoldsOutput(code),
+        End::TimedOut => How::TimedOut(proto::Nothing {}),
+    };
+    events.push(Event::End(proto::End { how: Some(how), stdout, stderr, duration_us: micros(reply.duration) }));
+    events.into_iter().map(|event| proto::RunEvent { event: Some(event) }).collect()
+}
+
+pub fn read_reply(end: proto::End, stdout: String, stderr: String) -> Option<Reply> {
+    let captured = |head, form: proto::Captured| Captured {
+        head,
+        total_chars: form.total_chars,
+        omitted_chars: form.omitted_chars,
+        tail: form.tail,
+    };
+    Some(Reply {
+        end: match end.how? {
+            How::Exited(code) => End::Exited(code),
+            How::Unreported(_) => End::Unreported,
+            How::ChildHoldsOutput(code) => End::ChildHoldsOutput(code),
+            How::TimedOut(_) => End::TimedOut,
+        },
+        stdout: captured(stdout, end.stdout?),
+        stderr: captured(stderr, end.stderr?),
+        duration: Duration::from_micros(end.duration_us),
+    })
+}
+
+fn write_kind(kind: FailureKind) -> i32 {
+    KINDS.iter().find(|(ours, _)| *ours == kind).map_or(proto::FailureKind::OutcomeUnknown, |(_, form)| *form).into()
+}
+
+fn read_kind(number: i32) -> FailureKind {
+    KINDS.iter().find(|(_, form)| i32::from(*form) == number).map_or(FailureKind::OutcomeUnknown, |(ours, _)| *ours)
+}
+
+fn micros(duration: Duration) -> u64 {
+    duration.as_micros() as u64
+}
