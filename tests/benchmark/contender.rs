@@ -19,6 +19,16 @@ pub trait Contender {
     fn pid(&self) -> u32;
 }
 
+/// Tells apart the contenders that take turns in one workload.
+pub trait Label: Copy + Ord {
+    fn title(self) -> &'static str;
+
+    /// A peer's occasional failure is its own affair, and is reported. One of ours voids the run.
+    fn may_fail(self) -> bool {
+        false
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Name {
     Longarm,
@@ -28,11 +38,8 @@ pub enum Name {
     Floor,
 }
 
-impl Name {
-    /// Those that do Longarm's job, a fresh session for each command, and so set its targets.
-    pub const PEERS: [Self; 2] = [Self::SshMcpRs, Self::SshMcp];
-
-    pub fn title(self) -> &'static str {
+impl Label for Name {
+    fn title(self) -> &'static str {
         match self {
             Self::Longarm => "Longarm",
             Self::SshMcpRs => "ssh-mcp-rs",
@@ -41,6 +48,15 @@ impl Name {
             Self::Floor => "Floor",
         }
     }
+
+    fn may_fail(self) -> bool {
+        !matches!(self, Self::Longarm | Self::Floor)
+    }
+}
+
+impl Name {
+    /// Those that do Longarm's job, a fresh session for each command, and so set its targets.
+    pub const PEERS: [Self; 2] = [Self::SshMcpRs, Self::SshMcp];
 
     pub fn configuration(self) -> &'static str {
         match self {

@@ -1,5 +1,6 @@
 //! Longarm beside its peers and a bare SSH loop, against one server in one run. `tests/bench` builds and starts it.
 
+mod cluster;
 mod contender;
 mod floor;
 mod measure;
@@ -16,6 +17,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::contender::Name;
 use crate::peers::PeerPrograms;
@@ -29,7 +31,7 @@ use crate::workloads::Workload;
 struct Arguments {
     /// The workloads to run [default: all]
     workloads: Vec<Workload>,
-    /// The contenders to run, with commas between them [default: all]
+    /// The contenders to run, with commas between them; the cluster's workloads have none [default: all]
     #[arg(long, value_delimiter = ',')]
     only: Vec<Name>,
     /// Run this many times the usual rounds, for steadier figures
@@ -48,6 +50,9 @@ fn chosen_or_all<T: ValueEnum + PartialEq>(chosen: &[T]) -> Vec<T> {
 async fn main() -> Result<()> {
     let arguments = Arguments::parse();
     let started = Instant::now();
+    // Each waiting call holds a connection.
+    let (_, most_files) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most_files, most_files)?;
     let versions = arguments.programs.versions.clone();
     let stage = Stage::start(chosen_or_all(&arguments.only), arguments.programs).await?;
     let mut report = Report::new(&stage.contenders);

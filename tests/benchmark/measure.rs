@@ -7,7 +7,7 @@ use anyhow::{Error, Result};
 use futures::future::join_all;
 use tokio::time::sleep;
 
-use crate::contender::{Contender, Name};
+use crate::contender::{Contender, Label};
 use crate::script::Script;
 use crate::stage::Field;
 use crate::usage::{Cpu, CpuMeter};
@@ -61,18 +61,22 @@ impl Samples {
     }
 }
 
-fn nearest_rank<T: Copy>(sorted: &[T], percentile: usize) -> T {
+pub fn nearest_rank<T: Copy>(sorted: &[T], percentile: usize) -> T {
     sorted[(sorted.len() * percentile).div_ceil(100) - 1]
 }
 
-pub async fn in_rounds(field: &Field, script: &Script, turn: Turn, rounds: usize) -> Result<BTreeMap<Name, Samples>> {
-    let mut results = BTreeMap::<Name, Samples>::new();
+pub async fn in_rounds<L: Label>(
+    field: &Field<L>,
+    script: &Script,
+    turn: Turn,
+    rounds: usize,
+) -> Result<BTreeMap<L, Samples>> {
+    let mut results = BTreeMap::<L, Samples>::new();
     for round in 0..rounds {
         for (name, contender) in field.iter().cycle().skip(round).take(field.len()) {
             let samples = results.entry(*name).or_default();
             take_turn(contender.as_ref(), script, turn, samples).await?;
-            // A peer's occasional failure is its own affair, and is reported. One of ours voids the run.
-            let tolerated = !matches!(name, Name::Longarm | Name::Floor) && samples.calls() > 0;
+            let tolerated = name.may_fail() && samples.calls() > 0;
             if !tolerated && let Some(failure) = samples.failures.pop() {
                 return Err(failure.context(name.title()));
             }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::contender::Name;
+use crate::cluster::Findings;
+use crate::contender::{Label, Name};
 
 pub type Figures = BTreeMap<Name, f64>;
 
@@ -67,11 +68,12 @@ struct Row {
 pub struct Report {
     contenders: Vec<Name>,
     rows: Vec<Row>,
+    pub cluster: Findings,
 }
 
 impl Report {
     pub fn new(contenders: &[Name]) -> Self {
-        Self { contenders: contenders.to_vec(), rows: Vec::new() }
+        Self { contenders: contenders.to_vec(), rows: Vec::new(), cluster: Findings::default() }
     }
 
     pub fn add(&mut self, work: &str, measure: &str, figures: Figures, targets: &[Target]) {
@@ -81,13 +83,26 @@ impl Report {
     }
 }
 
-fn three_digits(figure: f64) -> String {
+pub fn yes_or_no(holds: bool) -> &'static str {
+    if holds { "yes" } else { "**no**" }
+}
+
+pub fn three_digits(figure: f64) -> String {
     let decimals = usize::from(figure < 100.0) + usize::from(figure < 10.0);
     format!("{figure:.decimals$}")
 }
 
 impl fmt::Display for Report {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if !self.rows.is_empty() {
+            self.write_contest(out)?;
+        }
+        self.cluster.fmt(out)
+    }
+}
+
+impl Report {
+    fn write_contest(&self, out: &mut fmt::Formatter) -> fmt::Result {
         let cells = |cell: &dyn Fn(&Name) -> String| self.contenders.iter().map(cell).collect::<Vec<_>>().join(" | ");
         writeln!(out, "| Work | Measure | {} |", cells(&|name| name.title().into()))?;
         writeln!(out, "|---|---|{}", "--:|".repeat(self.contenders.len()))?;
@@ -102,7 +117,7 @@ impl fmt::Display for Report {
         writeln!(out, "\n| Work | Measure | Target | Longarm | Holds |\n|---|---|---|---|---|")?;
         for row in &self.rows {
             for Verdict { wanted, measured, holds } in row.targets.iter().filter_map(|goal| goal.judge(&row.figures)) {
-                let holds = if holds { "yes" } else { "**no**" };
+                let holds = yes_or_no(holds);
                 writeln!(out, "| {} | {} | {wanted} | {measured} | {holds} |", row.work, row.measure)?;
             }
         }

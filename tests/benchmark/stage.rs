@@ -9,7 +9,7 @@ use futures::future::{LocalBoxFuture, try_join_all};
 use longarm_tests::{Longarm, Mcp, Relay, Server, SshHost, SshHostBuilder};
 use tempfile::TempDir;
 
-use crate::contender::{Contender, Name};
+use crate::contender::{Contender, Label, Name};
 use crate::floor::{LoginEach, WaitingShell};
 use crate::peers::{Peer, PeerPrograms};
 
@@ -25,7 +25,7 @@ const SSHD_SETTINGS: [&str; 4] = [
     "LogLevel INFO",
 ];
 
-pub type Field = Vec<(Name, Box<dyn Contender>)>;
+pub type Field<L = Name> = Vec<(L, Box<dyn Contender>)>;
 
 #[derive(Clone, Copy)]
 pub enum Link {
@@ -85,14 +85,14 @@ impl Stage {
     }
 }
 
-struct LongarmUp {
+pub struct LongarmUp {
     longarm: Longarm,
     mcp: Mcp,
     server: Server,
 }
 
 impl LongarmUp {
-    async fn start(host: &SshHost, address: SocketAddr) -> Self {
+    pub async fn start(host: &SshHost, address: SocketAddr) -> Self {
         let longarm = Longarm::start().await;
         let account = longarm.account("bench").await;
         host.authorize(&account.management_key).await;

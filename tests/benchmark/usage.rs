@@ -19,8 +19,16 @@ fn status_field(pid: u32, field: &str) -> Result<u32> {
     Ok(value.with_context(|| format!("process {pid} reports no {field}"))?.parse()?)
 }
 
+fn status_mb(pid: u32, field: &str) -> Result<f64> {
+    Ok(f64::from(status_field(pid, field)?) * 1024.0 / 1e6)
+}
+
+pub fn memory_mb(pid: u32) -> Result<f64> {
+    status_mb(pid, "VmRSS:")
+}
+
 pub fn peak_memory_mb(pid: u32) -> Result<f64> {
-    Ok(f64::from(status_field(pid, "VmHWM:")?) * 1024.0 / 1e6)
+    status_mb(pid, "VmHWM:")
 }
 
 /// Forgets the peak so far, so that a peak during start-up cannot hide later growth.

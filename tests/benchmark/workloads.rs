@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use crate::cluster;
 use crate::contender::{CALLERS, Name};
 use crate::measure::{Samples, Turn, in_rounds};
 use crate::report::{Figures, Report, Target};
@@ -13,7 +14,7 @@ use crate::stage::{Link, Stage};
 use crate::usage::{peak_memory_mb, reset_peak_memory};
 
 /// Long enough to log in, fill pools and let a JIT compiler settle.
-const WARM_UP: Duration = Duration::from_millis(700);
+pub const WARM_UP: Duration = Duration::from_millis(700);
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Workload {
@@ -27,6 +28,14 @@ pub enum Workload {
     Callers,
     /// 1 GB of output: time against the floor, and peak memory
     Gigabyte,
+    /// What the cluster adds to a paced `echo` over `longarm up`
+    Cluster,
+    /// One executor's memory while it holds 2,000 running commands
+    Running,
+    /// The cluster's recorded calls a second, and what a call, a record, an account and a login cost
+    Capacity,
+    /// A quiet tenant's p99 while another floods the cluster
+    Flood,
 }
 
 impl Workload {
@@ -49,6 +58,10 @@ impl Workload {
             }
             Self::Callers => callers(stage, 5 * repeat, report).await?,
             Self::Gigabyte => gigabyte(stage, 3 * repeat, report).await?,
+            Self::Cluster => cluster::overhead::measure(&stage.host, 6 * repeat, &mut report.cluster).await?,
+            Self::Running => cluster::running::measure(&mut report.cluster).await?,
+            Self::Capacity => cluster::capacity::measure(5 * repeat, &mut report.cluster).await?,
+            Self::Flood => cluster::flood::measure(&stage.host, 4 * repeat, &mut report.cluster).await?,
         }
         Ok(())
     }
