@@ -1,6 +1,7 @@
 //! The API tier at work: its two listeners and its background chores.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
@@ -133,12 +134,18 @@ async fn reconnect_redis(app: &App) -> Result<()> {
 }
 
 fn health_routes(app: Arc<App>, stop: CancellationToken) -> Router {
+    // Replicas share Postgres and the executors. If losing those cost readiness, all would leave the load balancer at
+    // once, and callers would get its bare error in place of `unavailable`, which says that nothing ran.
+    let (is_replica, has_been_ready) = (app.limiter.redis.is_some(), Arc::new(AtomicBool::new(false)));
     let ready = async move || -> Result<&str> {
         if stop.is_cancelled() {
             return Err(crate::error::Code::Unavailable.with("stopping"));
         }
-        app.db.prompt(|db| sqlx::query("SELECT 1").execute(db).boxed()).await?;
-        app.executors.choose(uuid::Uuid::nil())?;
+        if !(is_replica && has_been_ready.load(Ordering::Relaxed)) {
+            app.db.prompt(|db| sqlx::query("SELECT 1").execute(db).boxed()).await?;
+            app.executors.choose(uuid::Uuid::nil())?;
+            has_been_ready.store(true, Ordering::Relaxed);
+        }
         Ok("ready\n")
     };
     Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready))
