@@ -6,6 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 use std::time::Duration;
 
+use metrics::Gauge;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -25,6 +26,8 @@ pub struct Ledger {
     per_account: usize,
     in_all: usize,
     book: Mutex<Book>,
+    running_gauge: Gauge,
+    unstored_gauge: Gauge,
 }
 
 #[derive(Default)]
@@ -68,6 +71,8 @@ impl Ledger {
             per_account: settings.max_running_per_account,
             in_all: settings.max_running,
             book: Mutex::default(),
+            running_gauge: metrics::gauge!("longarm_executor_running"),
+            unstored_gauge: metrics::gauge!("longarm_executor_unstored_outcomes"),
         })
     }
 
@@ -99,6 +104,7 @@ impl Ledger {
         book.states.insert(execution, State::Unsent);
         book.running += 1;
         book.unfinished += 1;
+        self.publish(&book);
         *book.by_account.entry(account).or_default() += 1;
         *book.by_server.entry((account, server)).or_default() += 1;
         Ok(Entry { ledger: self.clone(), execution, account, server, closed: false, waited_for: true })
@@ -139,8 +145,7 @@ impl Ledger {
         while let Some((_, execution)) = book.spent.pop_front_if(|(at, _)| now - *at > SPENT_FOR) {
             book.states.remove(&execution);
         }
-        metrics::gauge!("longarm_executor_running").set(book.running as f64);
-        metrics::gauge!("longarm_executor_unstored_outcomes").set(book.unstored.len() as f64);
+        self.publish(&book);
         let due = book.unstored.values_mut().filter(|(_, offer_at)| *offer_at <= now);
         due.take(MOST_OFFERED)
             .map(|(outcome, offer_at)| {
@@ -148,6 +153,12 @@ impl Ledger {
                 outcome.clone()
             })
             .collect()
+    }
+
+    /// At each change, since the gauges matter most when no replica is there to ask anything.
+    fn publish(&self, book: &Book) {
+        self.running_gauge.set(book.running as f64);
+        self.unstored_gauge.set(book.unstored.len() as f64);
     }
 }
 
@@ -177,6 +188,7 @@ impl Entry {
             let mut book = self.ledger.book.lock();
             book.unfinished -= 1;
             book.unstored.insert(self.execution, (outcome, Instant::now() + head_start));
+            self.ledger.publish(&book);
         }
     }
 
@@ -203,6 +215,7 @@ impl Drop for Entry {
         self.close(Outcome::failed(self.execution, FailureKind::OutcomeUnknown));
         let mut book = self.ledger.book.lock();
         book.running -= 1;
+        self.ledger.publish(&book);
         count_down(&mut book.by_account, self.account);
         book.jobs.remove(&(self.account, self.execution));
         if self.waited_for {
