@@ -12,7 +12,8 @@ use crate::wait::eventually;
 pub struct Account {
     pub id: String,
     pub management_key: String,
-    operator: Http,
+    /// What its methods call: the ops listener, with the operator token.
+    pub operator: Http,
     public: Http,
 }
 

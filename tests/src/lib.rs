@@ -5,6 +5,7 @@
 
 mod account;
 mod cluster;
+mod collector;
 mod http;
 mod longarm;
 mod machine;
@@ -12,6 +13,7 @@ mod mcp;
 mod port;
 mod process;
 mod relay;
+mod rude_host;
 mod scripted_host;
 mod ssh_host;
 mod visit;
@@ -19,6 +21,7 @@ mod wait;
 
 pub use account::{Account, Server, Token};
 pub use cluster::{Cluster, ClusterBuilder, Node, Part, Postgres, Proxy, Redis};
+pub use collector::{Collector, Span};
 pub use http::{Http, Reply, text_at};
 pub use longarm::{Longarm, LongarmBuilder};
 pub use machine::Machine;
@@ -26,6 +29,7 @@ pub use mcp::{Mcp, McpReply, REVISIONS, ToolResult};
 pub use port::ReservedPort;
 pub use process::{Process, binary, target_dir};
 pub use relay::Relay;
+pub use rude_host::RudeHost;
 pub use scripted_host::{ScriptedHost, Step};
 pub use ssh_host::{SshHost, SshHostBuilder};
 pub use visit::{COUNT_SHELLS, Visit, VisitBuilder};

@@ -2,6 +2,7 @@
 
 mod api;
 mod clients;
+mod cluster;
 mod commands;
 mod connections;
 mod fixtures;

@@ -4,7 +4,7 @@ use longarm_tests::{SshHost, SshHostBuilder, Visit, text_at, until};
 use serde_json::json;
 
 /// Writes to both streams until the file `go` appears, then more than a pipe holds. Any failed write ends it.
-fn chatty(name: &str) -> String {
+pub fn chatty(name: &str) -> String {
     format!(
         "set -e; touch {name}.started; until [ -e go ]; do echo out; echo err >&2; sleep 0.05; done
          head -c 300000 /dev/zero; head -c 300000 /dev/zero >&2; touch {name}.done"

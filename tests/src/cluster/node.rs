@@ -32,15 +32,24 @@ impl Node {
         Self { addr, ops_addr, public, ops, part, _ports: ports }
     }
 
+    /// Another like it, not yet started, at addresses that neither the proxy nor any replica knows.
+    pub fn copy(&self) -> Self {
+        Self::new(self.part.copy())
+    }
+
     pub(super) fn listen_on(&mut self, addr: SocketAddr) {
         self.addr = addr;
         self.flag("--listen", addr);
     }
 
-    /// Starts it and waits until it is ready. [`Part::start`] waits only until it listens.
+    /// Starts it and waits until it is ready.
     pub async fn start(&mut self) {
-        self.part.start().await;
+        self.start_listening().await;
         until("/readyz says yes", async || self.is_ready().await).await;
+    }
+
+    pub async fn start_listening(&mut self) {
+        self.part.start().await;
     }
 
     /// A planned stop that must end well, and a new start.

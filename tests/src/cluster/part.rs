@@ -54,6 +54,18 @@ impl Part {
         self
     }
 
+    pub(super) fn copy(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            command: self.command.clone(),
+            flags: self.flags.clone(),
+            env: self.env.clone(),
+            process: None,
+            earlier_logs: String::new(),
+            ..*self
+        }
+    }
+
     /// Sets or replaces a flag, from the next start on.
     pub fn flag(&mut self, name: &str, value: impl Display) -> &mut Self {
         self.flags.insert(name.to_owned(), value.to_string());
