@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use humantime::parse_duration;
-use longarm_executor::process::{self, Mistakes};
+use longarm_executor::process::{self, Mistakes, some_time};
 use longarm_executor::remote::Connector;
 use longarm_executor::secret::Source;
 use longarm_executor::telemetry;
@@ -48,7 +48,7 @@ pub struct Serve {
     redis_ca_file: Option<PathBuf>,
 
     /// How long a call waits for Redis before this replica counts by itself
-    #[arg(long, env = "LONGARM_REDIS_TIMEOUT", default_value = "250ms", value_parser = parse_duration)]
+    #[arg(long, env = "LONGARM_REDIS_TIMEOUT", default_value = "250ms", value_parser = some_time)]
     redis_timeout: Duration,
 
     /// The executors; a name stands for all its addresses
@@ -146,7 +146,7 @@ impl Serve {
         }
         let ca_file = self.executor_ca_file.as_ref().context("is missing");
         let tls = ca_file.and_then(|file| Connector::trusting(file, &self.executor_tls_name));
-        let tls = mistakes.note(tls.context("--executor-ca-file"));
+        let tls = mistakes.note(tls.context("--executor-ca-file or --executor-tls-name"));
 
         let db = async { self.database.connect().await?.require_current_schema().await };
         let (db, redis) = tokio::join!(db, self.redis());

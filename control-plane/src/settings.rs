@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 
 use ipnet::IpNet;
-use longarm_executor::process::{address, network};
+use longarm_executor::process::{address, at_least_one, network};
 use url::Url;
 
 #[derive(Debug, clap::Args)]
@@ -33,11 +33,11 @@ pub struct Settings {
     pub trusted_proxy: Vec<IpNet>,
 
     /// The most requests that this process has under way
-    #[arg(long, env = "LONGARM_MAX_REQUESTS", default_value_t = 8192, value_name = "N")]
+    #[arg(long, env = "LONGARM_MAX_REQUESTS", default_value_t = 8192, value_name = "N", value_parser = at_least_one)]
     pub max_requests: usize,
 
     /// The most of them that one account may have
-    #[arg(long, env = "LONGARM_MAX_REQUESTS_PER_ACCOUNT", default_value_t = 1024, value_name = "N")]
+    #[arg(long, env = "LONGARM_MAX_REQUESTS_PER_ACCOUNT", default_value_t = 1024, value_name = "N", value_parser = at_least_one)]
     pub max_requests_per_account: usize,
 }
 

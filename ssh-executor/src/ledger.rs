@@ -35,6 +35,8 @@ struct Book {
     states: HashMap<Uuid, State>,
     unstored: HashMap<Uuid, (Outcome, Instant)>,
     spent: VecDeque<(Instant, Uuid)>,
+    /// Ids sort by time. An unknown one proves that nothing was sent only if it is later than this.
+    last_forgotten: Uuid,
     running: usize,
     /// Those of `running` that have no outcome yet.
     unfinished: usize,
@@ -123,6 +125,7 @@ impl Ledger {
         match book.states.get(&execution) {
             Some(State::Sent) => return false,
             Some(_) => {}
+            None if execution <= book.last_forgotten => return false,
             None => book.spent.push_back((Instant::now(), execution)),
         }
         book.states.insert(execution, State::NeverSent);
@@ -137,13 +140,19 @@ impl Ledger {
             }
         }
         for &execution in &request.open {
+            let (fate, kind) = match execution <= book.last_forgotten {
+                true => (State::Sent, FailureKind::OutcomeUnknown),
+                false => (State::NeverSent, FailureKind::Unavailable),
+            };
             if let MapEntry::Vacant(state) = book.states.entry(execution) {
-                state.insert(State::NeverSent);
-                book.unstored.insert(execution, (Outcome::failed(execution, FailureKind::Unavailable), now));
+                state.insert(fate);
+                book.unstored.insert(execution, (Outcome::failed(execution, kind), now));
             }
         }
         while let Some((_, execution)) = book.spent.pop_front_if(|(at, _)| now - *at > SPENT_FOR) {
-            book.states.remove(&execution);
+            if book.states.remove(&execution) == Some(State::Sent) {
+                book.last_forgotten = book.last_forgotten.max(execution);
+            }
         }
         self.publish(&book);
         let due = book.unstored.values_mut().filter(|(_, offer_at)| *offer_at <= now);
@@ -235,4 +244,22 @@ fn count_down<K: Eq + Hash>(counts: &mut HashMap<K, usize>, key: K) {
 
 fn withdrawn() -> Failure {
     Failure::new(FailureKind::Withdrawn, "the call was withdrawn before the command was sent.")
+}
+
+#[test]
+fn a_forgotten_execution_is_never_said_not_to_have_run() {
+    let [ran, never_came] = [(); 2].map(|()| Uuid::now_v7());
+    let (running_gauge, unstored_gauge) = (Gauge::noop(), Gauge::noop());
+    let ledger =
+        Ledger { per_server: 1, per_account: 1, in_all: 1, book: Mutex::default(), running_gauge, unstored_gauge };
+    ledger.book.lock().states.insert(ran, State::Sent);
+    ledger.book.lock().spent.push_back((Instant::now() - 2 * SPENT_FOR, ran));
+    ledger.settle(&Settle::default());
+    assert!(ledger.book.lock().states.is_empty());
+
+    assert!(!ledger.withdraw(ran));
+    let mut outcomes = ledger.settle(&Settle { stored: Vec::new(), open: vec![ran, never_came] });
+    outcomes.sort_by_key(|outcome| outcome.execution);
+    let results: Vec<_> = outcomes.iter().map(|outcome| outcome.result).collect();
+    assert_eq!(results, [Err(FailureKind::OutcomeUnknown), Err(FailureKind::Unavailable)]);
 }

@@ -1,6 +1,7 @@
 //! The executor that does the work, in this process.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -26,6 +27,7 @@ pub struct LocalExecutor {
     ledger: Arc<Ledger>,
     executions: TaskTracker,
     let_go: CancellationToken,
+    draining: AtomicBool,
 }
 
 impl LocalExecutor {
@@ -36,11 +38,17 @@ impl LocalExecutor {
             pool: Pool::new(Dialer::new(Keys::new(master_secret), &settings), settings),
             executions: TaskTracker::new(),
             let_go: CancellationToken::new(),
+            draining: AtomicBool::new(false),
         }
     }
 
+    /// From now on replicas prefer any other executor.
+    pub fn announce_stop(&self) {
+        self.draining.store(true, Ordering::Relaxed);
+    }
+
     pub fn is_draining(&self) -> bool {
-        self.executions.is_closed()
+        self.draining.load(Ordering::Relaxed)
     }
 
     /// Takes no more commands, and waits until the shell of each has ended.
@@ -66,7 +74,7 @@ impl LocalExecutor {
     }
 
     fn admit(&self, assignment: &Assignment) -> Result<Entry, Failure> {
-        if self.is_draining() {
+        if self.executions.is_closed() {
             return Err(Failure::new(FailureKind::Unavailable, "Longarm is restarting."));
         }
         self.ledger.admit(assignment)

@@ -51,7 +51,11 @@ struct Arguments {
     #[arg(long, env = "LONGARM_TLS_KEY_FILE", value_name = "FILE")]
     tls_key_file: Option<PathBuf>,
 
-    /// How long running commands get to end after SIGTERM, before they are left to readers on their servers
+    /// How long after SIGTERM it still takes the commands that no other executor is ready for
+    #[arg(long, env = "LONGARM_DRAIN_DELAY", default_value = "5s", value_parser = humantime::parse_duration)]
+    drain_delay: Duration,
+
+    /// How long running commands then get to end, before they are left to readers on their servers
     #[arg(long, env = "LONGARM_DRAIN", default_value = "310s", value_parser = humantime::parse_duration)]
     drain: Duration,
 
@@ -103,6 +107,9 @@ async fn run(arguments: Arguments) -> anyhow::Result<()> {
         () = stop.cancelled() => tracing::info!("draining"),
         ended = &mut serving => return ended?,
     }
+    // Its successor may be ready before any replica has found it.
+    executor.announce_stop();
+    tokio::time::sleep(arguments.drain_delay).await;
     let _ = timeout(arguments.drain, executor.drain()).await;
     executor.let_go().await;
     if timeout(COLLECTION_WAIT, executor.all_stored()).await.is_err() {

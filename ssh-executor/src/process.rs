@@ -66,6 +66,14 @@ pub fn prepare_to_serve() -> anyhow::Result<CancellationToken> {
     Ok(stop)
 }
 
+pub fn some_time(text: &str) -> anyhow::Result<std::time::Duration> {
+    Some(humantime::parse_duration(text)?).filter(|time| !time.is_zero()).context("must be more than 0")
+}
+
+pub fn at_least_one(text: &str) -> anyhow::Result<usize> {
+    Ok(text.trim().parse::<std::num::NonZeroUsize>().ok().context("expected a number of 1 or more")?.get())
+}
+
 pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
     let address = text.trim().replace("localhost:", "127.0.0.1:").parse();
     address.map_err(|_| "expected an address and port, such as 127.0.0.1:8080")

@@ -27,6 +27,7 @@ impl Secret {
             text.len() >= MIN_LENGTH,
             "a secret needs at least {MIN_LENGTH} characters; make one with `openssl rand -hex 32`"
         );
+        ensure!(!text.contains(char::is_whitespace), "a secret is one word, and this one has white space inside");
         Ok(Self(text.into()))
     }
 
@@ -35,14 +36,18 @@ impl Secret {
     }
 }
 
-/// Keys, one a line. The first is used and all are accepted, which is how they rotate.
+/// Keys, one a line, with `#` before comments. The first is used and all are accepted, which is how they rotate.
 #[derive(Clone)]
 pub struct Ring(Arc<RwLock<Arc<[Secret]>>>);
 
 impl Ring {
     pub fn fixed(text: &str) -> anyhow::Result<Self> {
-        let keys: Arc<[_]> =
-            text.lines().filter(|line| !line.trim().is_empty()).map(Secret::parse).collect::<Result<_, _>>()?;
+        let keys: Arc<[_]> = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .map(Secret::parse)
+            .collect::<Result<_, _>>()?;
         ensure!(!keys.is_empty(), "it is empty, and a secret needs at least {MIN_LENGTH} characters");
         Ok(Self(Arc::new(RwLock::new(keys))))
     }
@@ -130,4 +135,12 @@ pub fn random<const N: usize>() -> anyhow::Result<[u8; N]> {
     let mut bytes = [0; N];
     aws_lc_rs::rand::fill(&mut bytes).ok().context("the system gives no random numbers")?;
     Ok(bytes)
+}
+
+#[test]
+fn a_comment_or_a_sentence_never_becomes_a_key() {
+    let (key, sentence) = ("k".repeat(32), "the first line is used, and the others are accepted");
+    let ring = Ring::fixed(&format!("# {sentence}\r\n\r\n {key}\r\n")).unwrap();
+    assert_eq!(ring.all().iter().map(Secret::expose).collect::<Vec<_>>(), [&key]);
+    assert!(Ring::fixed(&format!("{sentence}\n{key}")).is_err());
 }

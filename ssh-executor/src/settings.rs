@@ -3,7 +3,7 @@ use std::time::Duration;
 use humantime::parse_duration;
 use ipnet::IpNet;
 
-use crate::process::network;
+use crate::process::{at_least_one, network, some_time};
 
 #[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "SSH")]
@@ -22,23 +22,23 @@ pub struct Settings {
     pub keep_warm: Duration,
 
     /// The deadline for each of name look-up, connecting, the handshake and authentication
-    #[arg(long, env = "LONGARM_HANDSHAKE_TIMEOUT", default_value = "10s", value_parser = parse_duration)]
+    #[arg(long, env = "LONGARM_HANDSHAKE_TIMEOUT", default_value = "10s", value_parser = some_time)]
     pub handshake_timeout: Duration,
 
     /// How long a server's shell may take to start
-    #[arg(long, env = "LONGARM_SESSION_TIMEOUT", default_value = "10s", value_parser = parse_duration)]
+    #[arg(long, env = "LONGARM_SESSION_TIMEOUT", default_value = "10s", value_parser = some_time)]
     pub session_timeout: Duration,
 
     /// The most commands that one account may be waiting for on one server
-    #[arg(long, env = "LONGARM_MAX_RUNNING_PER_SERVER", default_value_t = 64, value_name = "N")]
+    #[arg(long, env = "LONGARM_MAX_RUNNING_PER_SERVER", default_value_t = 64, value_name = "N", value_parser = at_least_one)]
     pub max_running_per_server: usize,
 
     /// The most commands that one account may have running on one executor; past it, its oldest timed-out command
     /// is left to a reader on the server
-    #[arg(long, env = "LONGARM_MAX_RUNNING_PER_ACCOUNT", default_value_t = 512, value_name = "N")]
+    #[arg(long, env = "LONGARM_MAX_RUNNING_PER_ACCOUNT", default_value_t = 512, value_name = "N", value_parser = at_least_one)]
     pub max_running_per_account: usize,
 
     /// The most commands that one executor runs at once
-    #[arg(long, env = "LONGARM_MAX_RUNNING", default_value_t = 4096, value_name = "N")]
+    #[arg(long, env = "LONGARM_MAX_RUNNING", default_value_t = 4096, value_name = "N", value_parser = at_least_one)]
     pub max_running: usize,
 }

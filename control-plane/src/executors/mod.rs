@@ -40,12 +40,13 @@ impl Executors {
     /// executor comes or goes.
     pub fn choose(&self, subject: Uuid) -> Result<Choice, Failure> {
         let members = self.0.read();
-        let mut ready: Vec<_> =
-            members.iter().filter(|member| member.takes_work).map(|member| member.executor.clone()).collect();
-        ready.sort_by_cached_key(|executor| {
-            digest(&SHA256, [subject.into_bytes(), executor.boot_id().into_bytes()].as_flattened()).as_ref().to_vec()
+        let mut ranked: Vec<_> = members.iter().collect();
+        // A draining executor is the last resort, and says so itself once it takes nothing more.
+        ranked.sort_by_cached_key(|member| {
+            let pair = [subject.into_bytes(), member.executor.boot_id().into_bytes()];
+            (!member.takes_work, digest(&SHA256, pair.as_flattened()).as_ref().to_vec())
         });
-        let mut ready = ready.into_iter();
+        let mut ready = ranked.into_iter().map(|member| member.executor.clone());
         let first = ready.next().ok_or_else(|| Failure::new(FailureKind::Unavailable, "no executor is ready."))?;
         Ok(Choice { first, others: ready.collect() })
     }

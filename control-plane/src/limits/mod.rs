@@ -20,7 +20,8 @@ use crate::error::{Code, Error, Result};
 use crate::fields::AccountId;
 
 const WINDOW: Duration = Duration::from_secs(60);
-/// Slows a client that retries at once from thousands of calls a second to ten, which its neighbours do not feel.
+/// Slows a client that retries at once from thousands of calls a second to a few. Up to 0.4 s is added at
+/// random, or its connections would all come back in one burst.
 const REFUSAL_PAUSE: Duration = Duration::from_millis(100);
 const HIGHEST_LIMIT: i64 = 1_000_000_000;
 
@@ -121,7 +122,8 @@ impl Limiter {
             "this account may make {most} {limit} a minute, so nothing ran. Try again in {seconds} seconds; calls made \
              before then count too."
         );
-        tokio::time::sleep(REFUSAL_PAUSE).await;
+        let [spread] = longarm_executor::secret::random().unwrap_or_default();
+        tokio::time::sleep(REFUSAL_PAUSE + Duration::from_micros(1500) * spread.into()).await;
         Err(Error { retry_after: Some(Duration::from_secs(seconds)), ..Code::RateLimited.with(message) })
     }
 }

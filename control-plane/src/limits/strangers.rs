@@ -13,6 +13,7 @@ use tokio::time::Instant;
 
 use crate::error::{Code, Error};
 
+const LONGEST_TURN_WAIT: Duration = Duration::from_secs(1);
 const SUSPECT_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, strum::EnumIter)]
@@ -36,22 +37,26 @@ impl Knock {
 pub struct Strangers {
     allowances: Vec<DefaultKeyedRateLimiter<IpAddr>>,
     suspects: Mutex<HashMap<IpAddr, Instant>>,
-    /// Look-ups from throttled addresses go one at a time, which leaves the database to everyone else.
+    /// Look-ups from throttled addresses go two at a time, which leaves the database to everyone else.
     slow_lane: Semaphore,
 }
 
 impl Default for Strangers {
     fn default() -> Self {
         let allowances = <Knock as strum::IntoEnumIterator>::iter().map(|knock| RateLimiter::keyed(knock.quota()));
-        Self { allowances: allowances.collect(), suspects: Mutex::default(), slow_lane: Semaphore::new(1) }
+        Self { allowances: allowances.collect(), suspects: Mutex::default(), slow_lane: Semaphore::new(2) }
     }
 }
 
 impl Strangers {
     /// Hold the result while looking a credential up.
-    pub async fn turn(&self, address: IpAddr) -> Option<SemaphorePermit<'_>> {
-        let suspect = self.suspects.lock().contains_key(&network(address));
-        if suspect { self.slow_lane.acquire().await.ok() } else { None }
+    pub async fn turn(&self, address: IpAddr) -> Result<Option<SemaphorePermit<'_>>, Error> {
+        if !self.suspects.lock().contains_key(&network(address)) {
+            return Ok(None);
+        }
+        let turn = tokio::time::timeout(LONGEST_TURN_WAIT, self.slow_lane.acquire()).await;
+        turn.map(Result::ok)
+            .map_err(|_| Code::Unavailable.with("Longarm is busy, so nothing ran. It is safe to retry."))
     }
 
     /// Counts a knock, and fails if it is one too many.

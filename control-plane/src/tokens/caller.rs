@@ -39,7 +39,7 @@ impl Caller {
         let digest = TokenDigest::of_presented(token).ok_or_else(|| {
             refuse(Knock::BadCredential, "this is not a Longarm token, or part of it was lost in copying")
         })?;
-        let turn = app.strangers.turn(visit.address).await;
+        let turn = app.strangers.turn(visit.address).await?;
         let rights: Option<Rights> = app
             .db
             .prompt(|db| {

@@ -21,6 +21,8 @@ use crate::protocol::{Executor, Failure, FailureKind, KeyId};
 use crate::secret::Ring;
 use crate::{LocalExecutor, telemetry};
 
+/// By then its ticket would have expired.
+const REQUEST_WAIT: Duration = Duration::from_secs(20);
 const TLS_HANDSHAKE_WAIT: Duration = Duration::from_secs(5);
 
 struct Service {
@@ -98,7 +100,10 @@ impl executor_server::Executor for Service {
 
     async fn run(&self, request: Request<Streaming<Ticketed>>) -> Answer<Self::RunStream> {
         let mut orders = request.into_inner();
-        let ticketed = orders.message().await?.ok_or_else(|| Status::invalid_argument("no order"))?;
+        let ticketed = tokio::time::timeout(REQUEST_WAIT, orders.message()).await;
+        let ticketed = ticketed
+            .map_err(|_| Status::deadline_exceeded("no order"))??
+            .ok_or_else(|| Status::invalid_argument("no order"))?;
         let (order, span) = (self.admit(Act::Run, &ticketed)?, span(&ticketed));
         drop(ticketed);
         let events = wire::write_reply(self.executor.run(order).instrument(span).await?);

@@ -21,8 +21,10 @@ async fn a_rolling_restart_fails_no_call_and_kills_no_command() {
     for n in 0..2 {
         scene.cluster.replicas[n].restart().await;
         scene.cluster.whole().await;
-        scene.cluster.executors[n].restart().await;
-        scene.cluster.whole().await;
+    }
+    // With no pause for the replicas to find the new one, as an orchestrator would do it.
+    for executor in &mut scene.cluster.executors {
+        executor.restart().await;
     }
 
     scene.host.write("go", "").await;
@@ -69,10 +71,12 @@ async fn a_draining_executor_takes_no_new_work_and_finishes_what_it_has() {
     let (waiting, ()) = tokio::join!(scene.token.mcp.run(server, &command), async {
         scene.host.gets("started").await;
         begin_to_drain(&mut scene.cluster.executors[0]).await;
+        for replica in &scene.cluster.replicas {
+            replica.sees_executors("draining", 1).await;
+        }
         let before = scene.cluster.executors[1].metric(EXECUTIONS).await;
         mcp.run(server, "true").await.stdout();
         scene.cluster.executors[1].reports(EXECUTIONS, before + 1).await;
-        scene.cluster.replicas[0].sees_executors("draining", 1).await;
 
         assert!(scene.cluster.executors[1].stop().await.success());
         let refused = scene.cluster.replicas[0].mcp(&scene.token).run(server, "touch m").await;
