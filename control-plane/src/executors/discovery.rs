@@ -2,12 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::join_all;
 use longarm_executor::protocol::{Executor, KeyId};
-use longarm_executor::remote::{Connector, Line};
+use longarm_executor::remote::{Connector, Description, Line};
+use tokio::time::error::Elapsed;
 use tokio::time::{Instant, timeout};
 use uuid::Uuid;
 
@@ -20,6 +22,8 @@ pub const ROUND_EVERY: Duration = Duration::from_secs(1);
 const LOOKUP_WAIT: Duration = Duration::from_secs(2);
 /// A longer gap between two rounds means that this replica was not watching.
 const LONGEST_GAP: Duration = Duration::from_secs(6);
+/// How long an executor that is late with its answers may be busy rather than gone.
+const MAY_BE_BUSY_FOR: Duration = Duration::from_secs(10);
 
 pub struct Discovery {
     connector: Connector,
@@ -39,6 +43,8 @@ struct Contact {
     line: Line,
     /// Logged when it changes.
     trouble: Option<String>,
+    /// Forgotten at any failure other than lateness.
+    last_answer: Option<(Instant, Arc<dyn Executor>)>,
 }
 
 impl Discovery {
@@ -110,7 +116,7 @@ impl Discovery {
             if !self.lines.contains_key(&address)
                 && let Ok(line) = self.connector.line(address)
             {
-                self.lines.insert(address, Contact { line, trouble: None });
+                self.lines.insert(address, Contact { line, trouble: None, last_answer: None });
             }
         }
         let known_key = &self.known_key;
@@ -125,23 +131,32 @@ impl Discovery {
                 tracing::warn!(%address, %cause, "cannot use an executor");
             }
             contact.trouble = trouble;
-            Some((*address, answer.ok()?))
+            let is_late = answer.as_ref().is_err_and(anyhow::Error::is::<Elapsed>);
+            contact.last_answer.take_if(|(at, _)| !is_late || at.elapsed() > MAY_BE_BUSY_FOR);
+            let Description { executor, draining, .. } = answer.ok()?;
+            let executor: Arc<dyn Executor> = Arc::new(executor);
+            contact.last_answer = Some((Instant::now(), executor.clone()));
+            Some((*address, Member { executor, takes_work: !draining && named.contains(address) }))
         }))
         .await;
 
         let (mut members, mut alive) = (BTreeMap::<Uuid, Member>::new(), BTreeMap::new());
         let unreachable = answers.iter().filter(|answer| answer.is_none()).count();
-        for (address, description) in answers.into_iter().flatten() {
-            let (boot_id, takes_work) =
-                (description.executor.boot_id(), !description.draining && named.contains(&address));
+        for (address, member) in answers.into_iter().flatten() {
+            let boot_id = member.executor.boot_id();
             if members.get(&boot_id).is_none_or(|known| !known.takes_work) {
-                members.insert(boot_id, Member { executor: std::sync::Arc::new(description.executor), takes_work });
+                members.insert(boot_id, member);
                 alive.insert(boot_id, Some(address.to_string()));
             }
         }
         let ready = members.values().filter(|member| member.takes_work).count();
         for (state, count) in [("ready", ready), ("draining", members.len() - ready), ("unreachable", unreachable)] {
             metrics::gauge!("longarm_executors", "state" => state).set(count as f64);
+        }
+        // A burst of work can make every executor late at once, and dropping them all would fail every call.
+        if members.is_empty() {
+            let late = self.lines.values().filter_map(|contact| Some(contact.last_answer.clone()?.1));
+            members.extend(late.map(|executor| (executor.boot_id(), Member { executor, takes_work: false })));
         }
         *app.executors.0.write() = members.into_values().collect();
         alive

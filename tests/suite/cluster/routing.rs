@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use longarm_tests::{Cluster, REVISIONS, text_at};
+use longarm_tests::{Cluster, REVISIONS, text_at, until};
 use serde_json::json;
 
-use super::{EXECUTIONS, Scene};
+use super::{EXECUTIONS, Scene, smallest};
 
 #[tokio::test]
 async fn the_main_job_works_through_the_proxy() {
@@ -82,4 +82,17 @@ async fn replicas_follow_the_addresses_of_a_dns_name() {
     cluster.write("hosts", &both);
     cluster.whole().await;
     assert_eq!(scene.executor_of(&scene.servers[1]).await, 1);
+}
+
+#[tokio::test]
+async fn an_executor_that_is_late_with_one_answer_still_gets_the_calls_that_no_other_can_take() {
+    let Scene { cluster, account, token, servers, .. } = &mut Scene::on(smallest()).await;
+    let records = account.records().await.len();
+    cluster.executors[0].freeze();
+    cluster.replicas[0].sees_executors("unreachable", 1).await;
+
+    tokio::join!(async { token.mcp.run(&servers[0], "true").await.stdout() }, async {
+        until("the call is on record", async || account.records().await.len() > records).await;
+        cluster.executors[0].thaw();
+    });
 }
