@@ -7,6 +7,8 @@ CREATE TABLE accounts (
     commands_per_minute integer NOT NULL,
     calls_per_minute integer NOT NULL,
     suspended boolean NOT NULL DEFAULT false,
+    -- The customer's own switch, apart from the operator's suspension.
+    stopped boolean NOT NULL DEFAULT false,
     created_at timestamptz NOT NULL DEFAULT now()
 );
 
@@ -61,7 +63,8 @@ CREATE VIEW live_tokens AS
 SELECT t.id, t.account_id, t.digest, t.scopes, t.server_ids, t.last_used_at, a.commands_per_minute, a.calls_per_minute
 FROM tokens t
 JOIN accounts a ON a.id = t.account_id
-WHERE t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > now()) AND NOT a.suspended;
+WHERE t.revoked_at IS NULL AND (t.expires_at IS NULL OR t.expires_at > now())
+    AND NOT a.suspended AND NOT a.stopped;
 
 -- Every server that an account sees, and why it may not act on it, if so. All authorization reads this view.
 CREATE VIEW visible_servers AS
@@ -77,7 +80,7 @@ SELECT v.account_id, v.id, v.owner_id, v.name, v.host, v.port, v.login_user, v.t
                            AND twin.host = v.host AND twin.port = v.port AND twin.id < v.id)
             THEN 'serviced'
         WHEN v.access = 'view' THEN 'shared_to_view'
-        WHEN owner.suspended THEN 'owner_stopped'
+        WHEN owner.suspended OR owner.stopped THEN 'owner_stopped'
     END AS view_only
 FROM (
     SELECT account_id, id, account_id AS owner_id, name, host, port, login_user, tags, host_key, serviced,
@@ -119,7 +122,6 @@ CREATE TABLE executions (
     fingerprint bytea NOT NULL,
     error text
 ) PARTITION BY RANGE (id);
-CREATE INDEX executions_by_account ON executions (account_id, id);
 CREATE INDEX open_executions ON executions (executor_boot_id, id) WHERE ended_at IS NULL;
 
 -- The lowest UUIDv7 of a moment.
@@ -127,8 +129,8 @@ CREATE FUNCTION first_id_at(moment timestamptz) RETURNS uuid
 LANGUAGE sql IMMUTABLE STRICT
 RETURN rpad(lpad(to_hex(greatest(0, floor(extract(epoch FROM moment) * 1000))::bigint), 12, '0'), 32, '0')::uuid;
 
--- Makes the monthly partitions around today, and drops those wholly older than keep_months (NULL keeps all).
-CREATE FUNCTION tend_partitions(parent text, keep_months integer) RETURNS void
+-- Makes the monthly partitions around today, and drops those wholly before the horizon.
+CREATE FUNCTION tend_partitions(parent text, horizon timestamptz) RETURNS void
 LANGUAGE plpgsql
 SET timezone = 'UTC'
 -- Waiting longer for a lock would queue every command behind this.
@@ -151,7 +153,7 @@ BEGIN
     FOR part IN
         SELECT inhrelid::regclass::text FROM pg_inherits
         WHERE inhparent = parent::regclass
-            AND to_date(right(inhrelid::regclass::text, 7), 'YYYY_MM') < this_month - make_interval(months => keep_months)
+            AND to_date(right(inhrelid::regclass::text, 7), 'YYYY_MM') + interval '1 month' <= horizon
     LOOP
         EXECUTE format('DROP TABLE %s', part);
     END LOOP;

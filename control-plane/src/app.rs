@@ -6,12 +6,15 @@ use longarm_executor::secret::Ring;
 use tokio_util::task::TaskTracker;
 use url::Url;
 
+use crate::audit::refusals::Refusals;
+use crate::audit::sealer::Sealer;
 use crate::db::Db;
 use crate::executions::Outcomes;
 use crate::executors::Executors;
 use crate::gate::Revocations;
 use crate::limits::{Limiter, Load, Strangers};
 use crate::settings::Settings;
+use crate::site::Site;
 
 pub struct App {
     pub public_url: Url,
@@ -19,6 +22,9 @@ pub struct App {
     pub executors: Executors,
     pub limiter: Limiter,
     pub keys: Keys,
+    pub site: Site,
+    pub sealer: Sealer,
+    pub refusals: Refusals,
     pub load: Arc<Load>,
     pub strangers: Strangers,
     pub outcomes: Outcomes,
@@ -40,6 +46,7 @@ impl App {
         executors: Executors,
         limiter: Limiter,
         keys: Keys,
+        site: Site,
     ) -> Self {
         Self {
             public_url,
@@ -47,6 +54,9 @@ impl App {
             executors,
             limiter,
             keys,
+            site,
+            sealer: Sealer::new(settings.retention_months),
+            refusals: Refusals::default(),
             load: Load::new(settings.max_requests, settings.max_requests_per_account),
             strangers: Strangers::default(),
             outcomes: Outcomes::default(),

@@ -56,6 +56,12 @@ impl Db {
     pub fn new(options: PgConnectOptions) -> Self {
         let options = options.application_name("longarm").disable_statement_logging();
         let pool = PgPoolOptions::new().max_connections(POOL_CONNECTIONS).acquire_timeout(DEADLINE);
+        // Lists have optional filters, and only a plan made for the values given picks the right index.
+        let pool = pool.after_connect(|connection, _| {
+            Box::pin(async {
+                sqlx::query("SET plan_cache_mode = force_custom_plan").execute(connection).await.map(drop)
+            })
+        });
         Self {
             pool: pool.connect_lazy_with(options),
             idle: Mutex::default(),

@@ -1,9 +1,11 @@
 //! Longarm's control plane: accounts, credentials, limits and records, and the interfaces in front of them.
 
 mod accounts;
+mod actor;
 mod admin;
 mod api;
 mod app;
+mod audit;
 mod db;
 mod error;
 mod executions;
@@ -14,10 +16,13 @@ mod http;
 mod limits;
 mod mcp;
 mod operation;
+mod pages;
+mod people;
 mod serve;
 mod servers;
 mod service;
 mod settings;
+mod site;
 mod tokens;
 mod tools;
 mod up;
@@ -44,6 +49,8 @@ enum Command {
     Admin(admin::Admin),
     /// Print an OpenAPI document
     Openapi { api: api::Api },
+    /// Print every page's method and path, and who may use it
+    Pages,
 }
 
 fn main() -> ExitCode {
@@ -53,5 +60,6 @@ fn main() -> ExitCode {
         Command::Migrate(migrate) => migrate.run().await,
         Command::Admin(admin) => admin.run().await,
         Command::Openapi { api } => admin::print(&format!("{:#}", api.document())),
+        Command::Pages => admin::print(&pages::list()),
     })
 }

@@ -1,6 +1,5 @@
 //! An operation is written once, as its input type. MCP, REST and the command line only translate.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
@@ -8,9 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::app::App;
 use crate::error::{Code, Error, Result};
-use crate::fields::{AccountId, NOT_A_SERVER_ID};
+use crate::fields::NOT_A_SERVER_ID;
 
 pub type Arguments = Map<String, Value>;
 
@@ -23,17 +21,6 @@ pub trait Operation: DeserializeOwned + JsonSchema + Send + 'static {
     const DEADLINE: Option<Duration> = Some(Duration::from_secs(10));
 
     fn perform(self, cx: &Self::Context) -> impl Future<Output = Result<Self::Output>> + Send;
-}
-
-/// The operator, outside any account.
-pub struct Operator {
-    pub app: Arc<App>,
-}
-
-/// Somebody with the right to manage one account.
-pub struct InAccount {
-    pub app: Arc<App>,
-    pub account: AccountId,
 }
 
 pub async fn perform<O: Operation>(cx: &O::Context, arguments: Arguments) -> Result<O::Output> {

@@ -18,6 +18,7 @@ use crate::executors::discovery::{Discovery, ROUND_EVERY};
 use crate::limits::{Limiter, Redis};
 use crate::service::{Listeners, Service};
 use crate::settings::Settings;
+use crate::site::Site;
 
 #[derive(clap::Args)]
 pub struct Migrate {
@@ -95,10 +96,11 @@ impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         let telemetry = self.telemetry.install("longarm")?;
         let stop = process::prepare_to_serve()?;
-        let (db, redis, keys, mut discovery) = self.check().await?;
+        let (db, redis, keys, site, mut discovery) = self.check().await?;
         let listeners = Listeners::bind(&self.api).await?;
         let public_url = listeners.public_url(&self.api)?;
-        let app = Arc::new(App::new(&self.api, public_url, db, Executors::default(), Limiter::new(Some(redis)), keys));
+        let app =
+            Arc::new(App::new(&self.api, public_url, db, Executors::default(), Limiter::new(Some(redis)), keys, site));
         discovery.prepare(&app).await?;
         let mut service = Service::start(app.clone(), &self.api, listeners, &telemetry, stop.clone()).await?;
 
@@ -123,11 +125,12 @@ impl Serve {
         Ok(())
     }
 
-    async fn check(&self) -> anyhow::Result<(Db, Redis, Keys, Discovery)> {
+    async fn check(&self) -> anyhow::Result<(Db, Redis, Keys, Site, Discovery)> {
         let mut mistakes = Mistakes::default();
         if self.api.public_url.is_none() {
             mistakes.add("--public-url is missing; give the URL at which clients reach the replicas");
         }
+        let site = self.api.site.check(&mut mistakes);
         let mut ring = |name, file| mistakes.note(Source::new(name, file).ring());
         let ticket_keys = ring("ticket-keys", &self.ticket_keys_file);
         let fingerprint = ring("fingerprint-keys", &self.fingerprint_keys_file);
@@ -153,7 +156,7 @@ impl Serve {
         let (db, redis) = (mistakes.note(db), mistakes.note(redis));
         mistakes.or_else(|| {
             let discovery = Discovery::new(Connector::new(tls?, ticket_keys?), &names, self.executor_grace);
-            Some((db?, redis?, Keys { fingerprint: fingerprint?, operator: operator? }, discovery))
+            Some((db?, redis?, Keys { fingerprint: fingerprint?, operator: operator? }, site?, discovery))
         })
     }
 

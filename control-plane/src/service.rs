@@ -20,8 +20,9 @@ use crate::error::Result;
 use crate::executions::upkeep;
 use crate::gate::Revocations;
 use crate::http::Door;
+use crate::people::{second_factor, sign_ins};
 use crate::settings::Settings;
-use crate::{api, http, mcp};
+use crate::{api, http, mcp, pages};
 
 pub struct Listeners {
     public: TcpListener,
@@ -59,30 +60,37 @@ impl Service {
         telemetry: &Telemetry,
         stop: CancellationToken,
     ) -> anyhow::Result<Self> {
-        let keep_months = settings.retention_months;
-        upkeep::tend_partitions(&app, keep_months).await?;
+        app.sealer.tend(&app).await?;
         let mut chores = JoinSet::new();
         chores.spawn(every(Duration::from_millis(250), app.clone(), |app| upkeep::settle(app).boxed()));
         chores.spawn(every(Duration::from_secs(5), app.clone(), |app| upkeep::sweep(app).boxed()));
         chores.spawn(every(Revocations::CHECK_EVERY, app.clone(), |app| app.revocations.check(&app.db).boxed()));
-        chores.spawn(every(Duration::from_secs(3600), app.clone(), move |app| {
-            upkeep::tend_partitions(app, keep_months).boxed()
-        }));
-
+        chores.spawn(every(Duration::from_secs(1), app.clone(), |app| bounded(app.sealer.seal(app))));
+        chores.spawn(every(Duration::from_secs(3600), app.clone(), |app| bounded(app.sealer.tend(app))));
+        chores.spawn(every(Duration::from_secs(3600), app.clone(), |app| bounded(sign_ins::drop_expired(app))));
+        chores
+            .spawn(every(Duration::from_secs(5), app.clone(), |app| bounded(second_factor::follow_key_rotation(app))));
         chores.spawn(every(Duration::from_secs(10), app.clone(), |app| {
             app.strangers.forget_the_quiet();
+            app.refusals.forget_the_quiet();
             std::future::ready(Ok(())).boxed()
         }));
         if app.limiter.redis.is_some() {
             chores.spawn(every(Duration::from_millis(500), app.clone(), |app| reconnect_redis(app).boxed()));
         }
-        for name in ["longarm_postgres_errors_total", "longarm_failovers_total", "longarm_records_swept_total"] {
+        for name in [
+            "longarm_postgres_errors_total",
+            "longarm_failovers_total",
+            "longarm_records_swept_total",
+            "longarm_audit_sealed_total",
+        ] {
             metrics::counter!(name).increment(0);
         }
 
         let door = Arc::new(Door { trusted_proxies: settings.trusted_proxy.clone(), draining: stop.clone() });
         let finished = |routes| api::with_problems(routes).layer(from_fn_with_state(door.clone(), http::observe));
         let public = mcp::routes(app.clone(), &settings.allow_origin).merge(api::public_routes(app.clone()));
+        let public = public.merge(pages::routes(app.clone()));
         let metrics = telemetry.metrics.clone();
         let ops = api::operator::routes(app.clone())
             .merge(health_routes(app.clone(), stop))
@@ -112,6 +120,8 @@ impl Service {
         self.close_ops.cancel();
         let _ = tokio::time::timeout(Duration::from_secs(2), self.ops).await;
         let _ = upkeep::settle(&self.app).await;
+        let _ = tokio::time::timeout(Duration::from_secs(3), self.app.sealer.seal(&self.app)).await;
+        self.app.sealer.log_checkpoint();
         self.app.db.close().await;
     }
 }
@@ -122,6 +132,13 @@ async fn every(pause: Duration, app: Arc<App>, chore: impl Fn(&App) -> futures::
         tokio::time::sleep(pause).await;
         let _ = chore(&app).await;
     }
+}
+
+/// For chores on the pool, whose statements have no deadline of their own.
+fn bounded<'a>(chore: impl Future<Output = Result<()>> + Send + 'a) -> futures::future::BoxFuture<'a, Result<()>> {
+    tokio::time::timeout(Duration::from_secs(60), chore)
+        .map(|done| done.map_err(crate::error::Error::database_unavailable)?)
+        .boxed()
 }
 
 async fn reconnect_redis(app: &App) -> Result<()> {

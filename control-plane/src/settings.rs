@@ -24,7 +24,7 @@ pub struct Settings {
     #[arg(long, env = "LONGARM_ALLOW_ORIGIN", value_name = "URL", value_delimiter = ',', value_parser = origin)]
     pub allow_origin: Vec<Url>,
 
-    /// Drop execution records this many whole months after their own; all are kept if unset
+    /// Drop execution records and audit events this many whole months after their own; all are kept if unset
     #[arg(long, env = "LONGARM_RETENTION_MONTHS", value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1200))]
     pub retention_months: Option<u16>,
 
@@ -39,6 +39,9 @@ pub struct Settings {
     /// The most of them that one account may have
     #[arg(long, env = "LONGARM_MAX_REQUESTS_PER_ACCOUNT", default_value_t = 1024, value_name = "N", value_parser = at_least_one)]
     pub max_requests_per_account: usize,
+
+    #[command(flatten)]
+    pub site: crate::site::Settings,
 }
 
 fn origin(text: &str) -> Result<Url, &'static str> {

@@ -31,6 +31,16 @@ impl Secret {
         Ok(Self(text.into()))
     }
 
+    /// A key for one purpose, which says nothing about those for others.
+    pub fn derive(&self, purpose: &str) -> [u8; 32] {
+        use aws_lc_rs::hmac;
+        let key = hmac::sign(
+            &hmac::Key::new(hmac::HMAC_SHA256, format!("longarm {purpose}").as_bytes()),
+            self.expose().as_bytes(),
+        );
+        key.as_ref().try_into().expect("SHA-256 has 32 bytes")
+    }
+
     pub fn expose(&self) -> &str {
         self.0.expose_secret()
     }

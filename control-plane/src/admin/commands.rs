@@ -4,8 +4,8 @@ use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde_json::Value;
 
+use crate::actor::Operator;
 use crate::api::{Endpoint, operator, schema};
-use crate::operation::Operator;
 
 pub struct Invocation {
     pub endpoint: &'static Endpoint<Operator>,

@@ -47,7 +47,7 @@ struct Client {
 impl Admin {
     pub async fn run(self) -> anyhow::Result<()> {
         // The token goes to the ops listener alone, never to a proxy from the environment.
-        let http = reqwest::Client::builder().no_proxy().timeout(Duration::from_secs(60)).build()?;
+        let http = reqwest::Client::builder().no_proxy().connect_timeout(Duration::from_secs(10)).build()?;
         let client = Client { http, token: self.token()?, base: self.ops_url };
         let Invocation { endpoint, path_values, fields } = self.invocation;
         let mut path = endpoint.path.to_owned();
@@ -60,6 +60,9 @@ impl Admin {
             path = path.replace(&format!("{{{name}}}"), &id);
         }
         let request = client.request(endpoint.method.clone(), &path)?;
+        if endpoint.is_download() {
+            return client.download(request.query(&fields)).await;
+        }
         let reply = client
             .send(match endpoint.has_body() {
                 true => request.json(&crate::api::schema::from_text(
@@ -69,12 +72,16 @@ impl Admin {
                 false => request.query(&fields),
             })
             .await?;
+        // A script that verifies the audit trail must fail when it is not intact.
+        let is_damaged = reply["intact"] == false;
         print(&match (self.json, reply) {
             (true, Value::Null) => json!({}).to_string(),
             (true, reply) => format!("{reply:#}"),
             (false, Value::Null) => "Done.".to_owned(),
             (false, reply) => table::render(&reply, endpoint.columns),
-        })
+        })?;
+        anyhow::ensure!(!is_damaged, "the audit trail is not intact");
+        Ok(())
     }
 
     fn token(&self) -> anyhow::Result<Secret> {
@@ -94,18 +101,28 @@ impl Client {
         Ok(self.http.request(method, self.base.join(path)?).bearer_auth(self.token.expose()))
     }
 
-    async fn send(&self, request: reqwest::RequestBuilder) -> anyhow::Result<Value> {
+    async fn open(&self, request: reqwest::RequestBuilder) -> anyhow::Result<reqwest::Response> {
         let response = request.send().await.with_context(|| format!("cannot reach {} (--ops-url)", self.base))?;
         let status = response.status();
-        if status == reqwest::StatusCode::NO_CONTENT {
-            return Ok(Value::Null);
+        if status.is_success() {
+            return Ok(response);
         }
-        let reply: Value =
+        let problem: Value =
             response.json().await.with_context(|| format!("{} answered {status}, and no JSON", self.base))?;
-        if !status.is_success() {
-            bail!("{}: {}", table::cell(&reply["code"]), table::cell(&reply["detail"]));
+        bail!("{}: {}", table::cell(&problem["code"]), table::cell(&problem["detail"]));
+    }
+
+    async fn send(&self, request: reqwest::RequestBuilder) -> anyhow::Result<Value> {
+        let response = self.open(request).await?;
+        Ok(if response.status() == reqwest::StatusCode::NO_CONTENT { Value::Null } else { response.json().await? })
+    }
+
+    async fn download(&self, request: reqwest::RequestBuilder) -> anyhow::Result<()> {
+        let mut response = self.open(request).await?;
+        while let Some(piece) = response.chunk().await.context("the download broke off")? {
+            std::io::stdout().write_all(&piece)?;
         }
-        Ok(reply)
+        Ok(())
     }
 
     async fn account_named(&self, name: &str) -> anyhow::Result<String> {

@@ -33,7 +33,10 @@ pub fn cell(value: &Value) -> String {
             Ok(time) => time.format("%Y-%m-%d %H:%M:%SZ").to_string(),
             Err(_) => text.clone(),
         },
-        Value::Array(items) => items.iter().map(cell).collect::<Vec<_>>().join(","),
+        Value::Array(items) => {
+            let cells: Vec<_> = items.iter().map(cell).collect();
+            cells.join(if cells.iter().any(|cell| cell.contains(' ')) { "\n" } else { "," })
+        }
         other => other.to_string(),
     }
 }

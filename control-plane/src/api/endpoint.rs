@@ -9,13 +9,18 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
-use super::schema;
+use super::{export, schema};
 use crate::error::{Error, Result};
 use crate::http::{Sender, read_json};
 use crate::operation::{Arguments, Operation};
 use crate::tokens::Scope;
 
-type Handler<Who> = Box<dyn Fn(Who, Arguments) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
+type Handler<Who> = Box<dyn Fn(Who, Arguments) -> BoxFuture<'static, Result<Answer>> + Send + Sync>;
+
+enum Answer {
+    Json(Value),
+    Download(Response),
+}
 
 pub struct Endpoint<Who> {
     pub name: &'static str,
@@ -37,7 +42,7 @@ impl<Who> Endpoint<Who> {
         name: &'static str,
         method: Method,
         path: &'static str,
-        perform: fn(Who, Arguments) -> F,
+        perform: impl Fn(Who, Arguments) -> F + Send + Sync + 'static,
     ) -> Self
     where
         Who: 'static,
@@ -55,9 +60,42 @@ impl<Who> Endpoint<Who> {
             input,
             output,
             handler: Box::new(move |who, arguments| {
-                perform(who, arguments).map(|output| serde_json::to_value(output?).map_err(Error::internal)).boxed()
+                perform(who, arguments)
+                    .map(|output| serde_json::to_value(output?).map(Answer::Json).map_err(Error::internal))
+                    .boxed()
             }),
         }
+    }
+
+    /// The whole of the list `O`, as a file.
+    pub fn download<O: Operation, F: Future<Output = Result<Response>> + Send + 'static>(
+        name: &'static str,
+        path: &'static str,
+        send: impl Fn(Who, Arguments) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        Who: 'static,
+    {
+        let list = Self::new::<O, _>(name, Method::GET, path, |_, _| std::future::pending());
+        let mut endpoint = list.without(&["cursor", "limit"]);
+        endpoint.input["properties"]["format"] = schema::of_input::<Option<export::Format>>();
+        endpoint.description =
+            endpoint.description.replacen("List", "Download, as CSV (the default) or JSON Lines,", 1);
+        let handler =
+            Box::new(move |who, arguments| send(who, arguments).map(|file| file.map(Answer::Download)).boxed());
+        Self { output: Value::Null, handler, ..endpoint }
+    }
+
+    pub fn is_download(&self) -> bool {
+        self.output.is_null()
+    }
+
+    /// Leaves out of the description the fields that the operation refuses from this endpoint's callers.
+    pub fn without(mut self, fields: &[&str]) -> Self {
+        if let Some(all) = self.input["properties"].as_object_mut() {
+            all.retain(|name, _| !fields.contains(&name.as_str()));
+        }
+        self
     }
 
     pub fn creates(self) -> Self {
@@ -73,7 +111,11 @@ impl<Who> Endpoint<Who> {
     }
 
     pub fn call(&self, who: Who, arguments: Arguments) -> BoxFuture<'static, Result<Value>> {
-        (self.handler)(who, arguments)
+        let json = |answer| match answer? {
+            Answer::Json(output) => Ok(output),
+            Answer::Download(_) => Err(Error::internal("a download is not a tool")),
+        };
+        (self.handler)(who, arguments).map(json).boxed()
     }
 
     pub fn path_fields(&self) -> impl Iterator<Item = &'static str> + use<Who> {
@@ -125,8 +167,11 @@ impl<Who> Endpoint<Who> {
         // A stranger's body is never read.
         let who = who.await?;
         let arguments = self.arguments(request, &who).await?;
-        let output = self.call(who, arguments).await?;
-        Ok(if output.is_null() { self.status.into_response() } else { (self.status, Json(output)).into_response() })
+        Ok(match (self.handler)(who, arguments).await? {
+            Answer::Json(Value::Null) => self.status.into_response(),
+            Answer::Json(output) => (self.status, Json(output)).into_response(),
+            Answer::Download(file) => file,
+        })
     }
 }
 

@@ -1,6 +1,8 @@
 //! The two REST APIs. Routes, OpenAPI and `longarm admin` all come from the same lists of endpoints.
 
+mod customer;
 mod endpoint;
+pub mod export;
 mod openapi;
 pub mod operator;
 mod problem;
@@ -37,7 +39,7 @@ impl Api {
 }
 
 fn public_endpoints() -> impl Iterator<Item = &'static Endpoint<Caller>> {
-    tools::ALL.iter().map(|tool| &tool.endpoint)
+    tools::ALL.iter().map(|tool| &tool.endpoint).chain(customer::ALL.iter())
 }
 
 pub fn public_routes(app: Arc<App>) -> Router {

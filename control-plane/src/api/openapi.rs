@@ -39,7 +39,9 @@ fn operation<Who>(endpoint: &Endpoint<Who>) -> Value {
         json!({ "name": name, "in": "query", "required": required, "schema": portable["properties"][name] })
     });
     let mut success = json!({ "description": endpoint.status.canonical_reason() });
-    if endpoint.output["type"] != "null" {
+    if endpoint.is_download() {
+        success["content"] = super::export::MEDIA_TYPES.into_iter().map(|media_type| (media_type, json!({}))).collect();
+    } else if endpoint.output["type"] != "null" {
         success["content"] = json!({ "application/json": { "schema": endpoint.output } });
     }
     let mut operation = json!({

@@ -7,15 +7,22 @@ use axum::routing::get;
 use axum::{Json, Router};
 use futures::FutureExt;
 
+use super::export::export;
 use super::{Api, Endpoint, endpoint};
 use crate::accounts::{CreateAccount, DeleteAccount, GetAccount, ListAccounts, UpdateAccount};
+use crate::actor::{Acting, Actor, InAccount, Operator};
 use crate::app::App;
+use crate::audit::events::{ListEvents, ListOtherEvents};
+use crate::audit::verify::VerifyAudit;
 use crate::error::{Error, Result};
-use crate::executions::{GetExecution, ListExecutions};
-use crate::fields::AccountId;
+use crate::executions::records::{GetExecution, ListExecutions};
+use crate::fields::{AccountId, Page};
 use crate::http::{Sender, Visit, bearer};
 use crate::limits::Knock;
-use crate::operation::{Arguments, InAccount, Operation, Operator, parse, perform};
+use crate::operation::{Arguments, Operation, parse, perform};
+use crate::people::invitations::{Invite, ListInvitations, ResetPassword, WithdrawInvitation};
+use crate::people::members::{AddMember, CreateSignInLink, ListMembers, RemoveMember, UpdateMember};
+use crate::people::staff::{InviteStaff, ListStaff, RemoveStaff};
 use crate::servers::registry::{CreateServer, DeleteServer, GetOwnServer, ListOwnServers, UpdateServer};
 use crate::servers::shares::{AcceptShare, CreateShare, DeleteShare, ListShares};
 use crate::tokens::{CreateToken, ListTokens, RevokeToken, TokenDigest};
@@ -27,6 +34,7 @@ pub static ALL: LazyLock<Vec<Endpoint<Operator>>> = LazyLock::new(|| {
     const POST: Method = Method::POST;
     const PATCH: Method = Method::PATCH;
     const DELETE: Method = Method::DELETE;
+    const EVENT_COLUMNS: &[&str] = &["at", "actor", "action", "detail", "address"];
     vec![
         global::<CreateAccount>("accounts_create", POST, "/api/v1/accounts").creates(),
         global::<ListAccounts>("accounts_list", GET, "/api/v1/accounts")
@@ -55,7 +63,31 @@ pub static ALL: LazyLock<Vec<Endpoint<Operator>>> = LazyLock::new(|| {
 
         scoped::<ListExecutions>("executions_list", GET, "/api/v1/accounts/{account_id}/executions")
             .columns(&["id", "started_at", "tool", "server_name", "state", "exit_code", "error", "duration_ms"]),
+        exported::<ListExecutions, _>("executions_export", "/api/v1/accounts/{account_id}/executions/export"),
         scoped::<GetExecution>("executions_show", GET, "/api/v1/accounts/{account_id}/executions/{execution_id}"),
+
+        scoped::<ListEvents>("events_list", GET, "/api/v1/accounts/{account_id}/events").columns(EVENT_COLUMNS),
+        exported::<ListEvents, _>("events_export", "/api/v1/accounts/{account_id}/events/export"),
+        global::<ListOtherEvents>("events_list_other", GET, "/api/v1/events").columns(EVENT_COLUMNS),
+        global::<VerifyAudit>("audit_verify", POST, "/api/v1/audit/verify"),
+
+        scoped::<AddMember>("members_add", POST, "/api/v1/accounts/{account_id}/members").creates(),
+        scoped::<ListMembers>("members_list", GET, "/api/v1/accounts/{account_id}/members")
+            .columns(&["id", "email", "role", "second_factor"]),
+        scoped::<UpdateMember>("members_update", PATCH, "/api/v1/accounts/{account_id}/members/{member_id}"),
+        scoped::<RemoveMember>("members_remove", DELETE, "/api/v1/accounts/{account_id}/members/{member_id}"),
+        scoped::<CreateSignInLink>("members_sign_in_link", POST, "/api/v1/accounts/{account_id}/members/{member_id}/sign-in-links")
+            .creates(),
+
+        scoped::<Invite>("invitations_create", POST, "/api/v1/accounts/{account_id}/invitations").creates(),
+        scoped::<ListInvitations>("invitations_list", GET, "/api/v1/accounts/{account_id}/invitations")
+            .columns(&["id", "email", "role", "expires_at"]),
+        scoped::<WithdrawInvitation>("invitations_withdraw", DELETE, "/api/v1/accounts/{account_id}/invitations/{invitation_id}"),
+        global::<ResetPassword>("users_reset_password", POST, "/api/v1/password-resets").creates(),
+
+        global::<InviteStaff>("staff_invite", POST, "/api/v1/staff").creates(),
+        global::<ListStaff>("staff_list", GET, "/api/v1/staff").columns(&["id", "email", "second_factor"]),
+        global::<RemoveStaff>("staff_remove", DELETE, "/api/v1/staff/{staff_id}"),
     ]
 });
 
@@ -82,14 +114,26 @@ fn scoped<O: Operation<Context = InAccount>>(
     })
 }
 
-async fn enter_account(Operator { app }: Operator, arguments: &mut Arguments) -> Result<InAccount> {
+fn exported<O, T>(name: &'static str, path: &'static str) -> Endpoint<Operator>
+where
+    O: Operation<Context = InAccount, Output = Page<T>>,
+    T: serde::Serialize + schemars::JsonSchema + Send + 'static,
+{
+    Endpoint::download::<O, _>(name, path, move |operator, mut arguments| async move {
+        export::<O, T>(enter_account(operator, &mut arguments).await?, name.trim_end_matches("_export"), arguments)
+            .await
+    })
+}
+
+async fn enter_account(Operator(by): Operator, arguments: &mut Arguments) -> Result<InAccount> {
     let id: AccountId = parse(arguments.remove("account_id").unwrap_or_default())
         .map_err(|_| Error::invalid("account_id: not a UUID"))?;
-    let found = app
+    let found = by
+        .app
         .db
         .prompt(|db| sqlx::query_scalar("SELECT id FROM accounts WHERE id = $1").bind(id).fetch_optional(db).boxed());
     let account = found.await?.ok_or_else(|| Error::not_found("account"))?;
-    Ok(InAccount { app, account })
+    Ok(InAccount { by, account })
 }
 
 pub fn routes(app: Arc<App>) -> Router {
@@ -100,7 +144,11 @@ pub fn routes(app: Arc<App>) -> Router {
             app.keys.operator.all().iter().any(|token| Some(TokenDigest::of(token.expose())) == presented);
         let how = "send the operator token in the header 'Authorization: Bearer ...'";
         let refuse = || app.strangers.refuse(Visit::current().address, Knock::BadCredential, how);
-        std::future::ready(is_operator.then(|| Operator { app: app.clone() }).ok_or_else(refuse))
+        std::future::ready(
+            is_operator
+                .then(|| Operator(Acting { app: app.clone(), visit: Visit::current(), actor: Actor::Operator }))
+                .ok_or_else(refuse),
+        )
     };
     endpoint::routes(ALL.iter(), authenticate).route("/api/v1/openapi.json", get(Json(Api::Operator.document())))
 }

@@ -8,6 +8,7 @@ use longarm_executor::protocol::Outcome;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use crate::audit::Part;
 use crate::db::Db;
 use crate::error::{Code, Result};
 use crate::fields::ExecutionId;
@@ -75,11 +76,12 @@ async fn write(db: &Db, batch: &[((ExecutionId, Uuid), Closing)]) -> Result<()> 
     db.prompt(|db| {
         // A closed record never changes, and only the executor that it names can close it.
         sqlx::query(
-            "UPDATE executions e SET ended_at = o.ended_at, duration_ms = o.duration_ms, timed_out = o.timed_out,
+            "WITH closed AS (UPDATE executions e SET ended_at = o.ended_at, duration_ms = o.duration_ms, timed_out = o.timed_out,
                  exit_code = o.exit_code, error = o.error
              FROM unnest($1::uuid[], $2::uuid[], $3::timestamptz[], $4::bigint[], $5::boolean[], $6::integer[], $7::text[])
                  AS o (id, boot_id, ended_at, duration_ms, timed_out, exit_code, error)
-             WHERE e.id = o.id AND e.executor_boot_id = o.boot_id AND e.ended_at IS NULL",
+             WHERE e.id = o.id AND e.executor_boot_id = o.boot_id AND e.ended_at IS NULL RETURNING e.id)
+             INSERT INTO unsealed SELECT id, $8 FROM closed",
         )
         .bind(&ids)
         .bind(&boot_ids)
@@ -88,6 +90,7 @@ async fn write(db: &Db, batch: &[((ExecutionId, Uuid), Closing)]) -> Result<()> 
         .bind(closings().map(|closing| closing.timed_out).collect::<Vec<_>>())
         .bind(closings().map(|closing| closing.result.ok()).collect::<Vec<_>>())
         .bind(closings().map(|closing| closing.result.err().map(<&str>::from)).collect::<Vec<_>>())
+        .bind(Part::Outcome)
         .execute(db)
         .boxed()
     })

@@ -8,6 +8,7 @@ use longarm_executor::protocol::Settle;
 use uuid::Uuid;
 
 use crate::app::App;
+use crate::audit::Part;
 use crate::error::Result;
 use crate::fields::ExecutionId;
 
@@ -40,23 +41,19 @@ pub async fn close_orphans(app: &App, alive: &[Uuid], older_than: Duration) -> R
     app.outcomes.store(&app.db).await?;
     let closed = app.db.prompt(|db| {
         sqlx::query(
-            "UPDATE executions SET ended_at = now(), error = 'outcome_unknown'
-             WHERE ended_at IS NULL AND executor_boot_id <> ALL ($1) AND started_at <= now() - $2",
+            "WITH closed AS (
+                 UPDATE executions SET ended_at = now(), error = 'outcome_unknown'
+                 WHERE ended_at IS NULL AND executor_boot_id <> ALL ($1) AND started_at <= now() - $2 RETURNING id
+             )
+             INSERT INTO unsealed SELECT id, $3 FROM closed",
         )
         .bind(alive.to_vec())
         .bind(older_than)
+        .bind(Part::Outcome)
         .execute(db)
         .boxed()
     });
     metrics::counter!("longarm_records_swept_total").increment(closed.await?.rows_affected());
-    Ok(())
-}
-
-pub async fn tend_partitions(app: &App, keep_months: Option<u16>) -> Result<()> {
-    sqlx::query("SELECT tend_partitions('executions', $1)")
-        .bind(keep_months.map(i32::from))
-        .execute(&app.db.pool)
-        .await?;
     Ok(())
 }
 

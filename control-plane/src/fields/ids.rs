@@ -32,6 +32,11 @@ macro_rules! ids {
 
 ids! {
     AccountId: "not a UUID",
+    EventId: "not a UUID",
+    InvitationId: "not a UUID",
+    MemberId: "not a UUID",
+    SignInId: "not a UUID",
+    UserId: "not a UUID",
     ExecutionId: "not a UUID",
     RequestId: "not a UUID",
     ServerId: NOT_A_SERVER_ID,

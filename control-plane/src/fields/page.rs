@@ -46,6 +46,10 @@ impl PageSize {
 }
 
 impl Cursor {
+    pub fn is_start(&self) -> bool {
+        self.0.as_deref().is_none_or(str::is_empty)
+    }
+
     pub fn key<K: DeserializeOwned>(&self) -> Result<Option<K>> {
         let Some(text) = self.0.as_deref().filter(|text| !text.is_empty()) else { return Ok(None) };
         let key = BASE64URL_NOPAD.decode(text.as_bytes()).ok().and_then(|json| serde_json::from_slice(&json).ok());

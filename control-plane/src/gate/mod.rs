@@ -6,15 +6,20 @@ mod revocations;
 use std::sync::Arc;
 
 use chrono::Utc;
-use longarm_executor::protocol::{Command, End, Executor, Failure, FailureKind, Order, Reply};
+use longarm_executor::HostKey;
+use longarm_executor::protocol::{
+    Assignment, Command, End, Executor, Failure, FailureKind, KeyId, Order, Reply, Target,
+};
 
 use self::permit::Permit;
 pub use self::revocations::Revocations;
+use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::executions::Closing;
 use crate::executors::Choice;
 use crate::fields::{ExecutionId, ServerId};
 use crate::limits::Cost;
+use crate::servers::registry::Server;
 use crate::tokens::{Caller, Scope};
 
 /// A tool call that has been counted, by a token that has the tool's scope.
@@ -31,6 +36,20 @@ pub struct Ran {
 
 pub fn no_such_server() -> Error {
     Code::NotFound.with("there is no such server, or this token cannot act on it. list_servers shows those it can.")
+}
+
+/// The host key that a server offers now, for its owner to judge. Nothing logs in, so nothing is recorded.
+pub async fn offered_host_key(app: &App, server: &Server) -> Result<HostKey> {
+    let key = KeyId { owner: server.account_id.0, generation: 0 };
+    let target = Target {
+        server: server.id.0,
+        key,
+        host: server.host.clone(),
+        port: server.port as u16,
+        user: server.user.clone(),
+    };
+    let assignment = Assignment { execution: ExecutionId::new().0, account: server.account_id.0, target };
+    Ok(app.executors.choose(server.id.0)?.first.learn_host_key(assignment).await?)
 }
 
 impl Call {

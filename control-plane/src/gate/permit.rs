@@ -8,6 +8,7 @@ use longarm_executor::protocol::{Assignment, Command, Executor, KeyId, Target};
 use secrecy::ExposeSecret;
 
 use super::{Call, no_such_server};
+use crate::audit::{Part, proof};
 use crate::error::{Code, Error, Result};
 use crate::executions::fingerprint;
 use crate::fields::{AccountId, ExecutionId, ServerId};
@@ -36,7 +37,8 @@ impl Permit {
     /// One statement authorizes and records, so no right can end between the two.
     pub async fn record(call: &Call, server: ServerId, command: &Command, executor: Arc<dyn Executor>) -> Result<Self> {
         let (caller, execution, text) = (&call.caller, ExecutionId::new(), command.text.expose_secret());
-        let fingerprint = fingerprint(&caller.app.keys.fingerprint.first(), caller.account(), text);
+        let key = caller.app.keys.fingerprint.first();
+        let fingerprint = fingerprint(&key, caller.account(), text);
         let server = caller.app.db.prompt(|db| {
             sqlx::query_as(
                 "WITH permitted AS (
@@ -45,7 +47,9 @@ impl Permit {
                      INSERT INTO executions (id, account_id, token_id, server_id, owner_id, server_name,
                          executor_boot_id, tool, command_chars, fingerprint, request_id)
                      SELECT $4, account_id, token_id, id, owner_id, name, $5, $6, $7, $8, $9 FROM permitted
-                     ON CONFLICT DO NOTHING
+                     ON CONFLICT DO NOTHING RETURNING id
+                 ), queued AS (
+                     INSERT INTO unsealed SELECT id, $10, $11 FROM recorded
                  )
                  SELECT id, owner_id, key_generation, host, port, login_user, host_key FROM permitted",
             )
@@ -58,6 +62,8 @@ impl Permit {
             .bind(text.chars().count() as i32)
             .bind(fingerprint.clone())
             .bind(caller.visit.id)
+            .bind(Part::Start)
+            .bind(proof(&key, execution.0))
             .fetch_optional(db)
             .boxed()
         });

@@ -52,7 +52,7 @@ fn separators(json: &[u8]) -> usize {
     count
 }
 
-async fn read_body(mut body: Body, sender: &impl Sender) -> Result<Bytes> {
+pub async fn read_body(mut body: Body, sender: &impl Sender) -> Result<Bytes> {
     let (began, mut bytes) = (Instant::now(), BytesMut::new());
     loop {
         if bytes.len() as u64 + body.size_hint().lower().min(u32::MAX.into()) > MOST_BODY_BYTES as u64 {

@@ -8,7 +8,7 @@ mod visit;
 use axum::http::HeaderMap;
 use axum::http::header::AUTHORIZATION;
 
-pub use self::body::{MOST_BODY_BYTES, Sender, read_json};
+pub use self::body::{MOST_BODY_BYTES, Sender, read_body, read_json};
 pub use self::listener::serve;
 pub use self::visit::{Door, Visit, observe};
 

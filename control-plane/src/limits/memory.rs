@@ -20,6 +20,14 @@ struct State {
 }
 
 impl Windows {
+    pub(super) fn used(&self, account: AccountId, limit: Limit) -> usize {
+        let state = self.0.lock();
+        state
+            .calls
+            .get(&(account, limit))
+            .map_or(0, |times| times.len() - times.partition_point(|time| time.elapsed() >= WINDOW))
+    }
+
     pub(super) fn take(&self, account: AccountId, claims: &[Claim]) -> Vec<Verdict> {
         let (mut state, now) = (self.0.lock(), Instant::now());
         if state.swept_at.is_none_or(|at| now - at > WINDOW) {

@@ -18,6 +18,7 @@ pub use self::shared::Redis;
 pub use self::strangers::{Knock, Strangers};
 use crate::error::{Code, Error, Result};
 use crate::fields::AccountId;
+use crate::tokens::TokenDigest;
 
 const WINDOW: Duration = Duration::from_secs(60);
 /// Slows a client that retries at once from thousands of calls a second to a few. Up to 0.4 s is added at
@@ -31,6 +32,12 @@ pub enum Limit {
     Calls,
     #[strum(to_string = "commands")]
     Commands,
+    #[strum(to_string = "sign-in attempts")]
+    SignIns,
+    #[strum(to_string = "command look-ups")]
+    LookUps,
+    #[strum(to_string = "e-mails")]
+    Mails,
 }
 
 /// What a call counts as.
@@ -104,6 +111,22 @@ impl Limiter {
             Claim { limit: Limit::Commands, most: allowance.commands_per_minute.0 as usize },
         ];
         let claims = if cost == Cost::Command { &claims[..] } else { &claims[..1] };
+        self.claim(account, claims, "this account may make", "so nothing ran").await
+    }
+
+    /// A limit on somebody other than an account, such as the holder of an e-mail address.
+    pub async fn take_by_name(&self, name: &str, limit: Limit, most: usize) -> Result<()> {
+        let subject = uuid::Uuid::from_slice(&TokenDigest::of(name).to_vec()[..16]).map_err(Error::internal)?;
+        self.claim(AccountId(subject), &[Claim { limit, most }], "there may be", "and that is used up").await
+    }
+
+    /// How many the account has made in the last 60 seconds, up to its limit.
+    pub async fn used(&self, account: AccountId, limit: Limit) -> usize {
+        let shared = async { self.redis.as_ref()?.used(account, limit).await };
+        shared.await.unwrap_or_else(|| self.memory.used(account, limit))
+    }
+
+    async fn claim(&self, account: AccountId, claims: &[Claim], who: &str, so: &str) -> Result<()> {
         // Counted here even while Redis answers, so that its failure hands out no fresh allowance.
         let replicas = self.replicas.load(Ordering::Relaxed);
         let shares: Vec<_> =
@@ -119,7 +142,7 @@ impl Limiter {
         let seconds =
             verdicts.iter().map(|verdict| verdict.full_for.as_millis().div_ceil(1000) as u64).fold(1, u64::max);
         let message = format!(
-            "this account may make {most} {limit} a minute, so nothing ran. Try again in {seconds} seconds; calls made \
+            "{who} {most} {limit} a minute, {so}. Try again in {seconds} seconds; calls made \
              before then count too."
         );
         let [spread] = longarm_executor::secret::random().unwrap_or_default();

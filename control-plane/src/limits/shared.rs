@@ -50,6 +50,12 @@ impl Redis {
         Ok(())
     }
 
+    pub(super) async fn used(&self, account: AccountId, limit: Limit) -> Option<usize> {
+        static USED: LazyLock<Script> = LazyLock::new(|| Script::new(include_str!("used.lua")));
+        let mut connection = self.connection.lock().clone()?;
+        USED.key(key(account, limit)).arg(WINDOW.as_millis() as u64).invoke_async(&mut connection).await.ok()
+    }
+
     /// `None` while Redis is away.
     pub(super) async fn take(&self, account: AccountId, claims: &[Claim]) -> Option<Vec<Verdict>> {
         let mut connection = self.connection.lock().clone()?;

@@ -21,13 +21,15 @@ pub enum Knock {
     /// How clients start OAuth, and hosted ones share their addresses, so this has an allowance of its own.
     NoCredential,
     BadCredential,
+    /// Any attempt at the sign-in pages, good or bad.
+    SignIn,
 }
 
 impl Knock {
     fn quota(self) -> Quota {
         let (per_second, burst) = match self {
             Self::NoCredential => (20, 200),
-            Self::BadCredential => (1, 50),
+            Self::BadCredential | Self::SignIn => (1, 50),
         };
         let nonzero = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);
         Quota::per_second(nonzero(per_second)).allow_burst(nonzero(burst))
@@ -65,7 +67,7 @@ impl Strangers {
         let Err(refusal) = allowance.check_key(&network(address)) else { return Ok(()) };
         self.suspects.lock().insert(network(address), Instant::now());
         let seconds = refusal.wait_time_from(allowance.clock().now()).as_secs() + 1;
-        let message = format!("too many failed attempts have come from this address. Try again in {seconds} seconds.");
+        let message = format!("too many attempts have come from this address. Try again in {seconds} seconds.");
         Err(Error { retry_after: Some(Duration::from_secs(seconds)), ..Code::RateLimited.with(message) })
     }
 

@@ -1,6 +1,6 @@
 //! Servers, and who may see and use them.
 
-mod address;
+pub mod address;
 pub mod registry;
 pub mod shares;
 pub mod visible;

@@ -8,9 +8,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::address::{Address, LoginUser};
+use crate::actor::{Change, InAccount, Right, changed};
 use crate::error::{Code, Error, Result};
 use crate::fields::{AccountId, Cursor, ExternalId, Name, Page, PageSize, ServerId, Tags, text_field};
-use crate::operation::{InAccount, Operation};
+use crate::operation::Operation;
 
 text_field!(Pin, |text| text.parse::<HostKey>().map(|key| key.to_string()).map_err(|error| error.to_string()), "maxLength": 16384);
 
@@ -58,13 +59,17 @@ impl Operation for CreateServer {
     async fn perform(self, cx: &InAccount) -> Result<Server> {
         let (port, user) = Address::merge(Some(&self.host), self.port, self.user)?;
         let (port, user) = (port.unwrap_or(22), user.as_deref().unwrap_or("root"));
+        let provisions = self.serviced.is_some() || self.external_id.is_some();
+        let (id, mut change) =
+            (ServerId::new(), cx.change(if provisions { Right::Operator } else { Right::Servers }).await?);
+        check_pin(cx, &mut change, &self.host_key).await?;
         let server: Server = sqlx::query_as(
             "INSERT INTO servers (id, account_id, name, host, port, login_user, tags, host_key, serviced, external_id)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
              ON CONFLICT (account_id, external_id) DO UPDATE SET external_id = excluded.external_id
              RETURNING *",
         )
-        .bind(ServerId::new())
+        .bind(id)
         .bind(cx.account)
         .bind(self.name)
         .bind(&self.host.host)
@@ -74,7 +79,7 @@ impl Operation for CreateServer {
         .bind(&self.host_key)
         .bind(self.serviced.unwrap_or(false))
         .bind(self.external_id)
-        .fetch_one(&cx.app.db.pool)
+        .fetch_one(change.db())
         .await?;
         // The customer may have renamed or tagged it since; these are what make it the same machine and rights.
         let same = (&*server.host, server.port, &*server.user) == (&self.host.host, port, user)
@@ -85,6 +90,9 @@ impl Operation for CreateServer {
                 "server {} has this external_id and another address, user, host key or mark; change it instead",
                 server.id
             )));
+        }
+        if server.id == id {
+            change.commit("server.added", id.0, &server.describe()).await?;
         }
         Ok(server)
     }
@@ -118,7 +126,7 @@ impl Operation for ListOwnServers {
         .bind(name)
         .bind(id)
         .bind(self.limit.rows_to_fetch())
-        .fetch_all(&cx.app.db.pool)
+        .fetch_all(cx.db())
         .await?;
         Ok(self.limit.page(servers, |server: &Server| (server.name.clone(), server.id)))
     }
@@ -128,7 +136,7 @@ impl Operation for ListOwnServers {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GetOwnServer {
-    server_id: ServerId,
+    pub server_id: ServerId,
 }
 
 impl Operation for GetOwnServer {
@@ -139,7 +147,7 @@ impl Operation for GetOwnServer {
         sqlx::query_as("SELECT * FROM servers WHERE account_id = $1 AND id = $2")
             .bind(cx.account)
             .bind(self.server_id)
-            .fetch_optional(&cx.app.db.pool)
+            .fetch_optional(cx.db())
             .await?
             .ok_or_else(|| Error::not_found("server"))
     }
@@ -171,6 +179,24 @@ impl Operation for UpdateServer {
 
     async fn perform(self, cx: &InAccount) -> Result<Server> {
         let (port, user) = Address::merge(self.host.as_ref(), self.port, self.user)?;
+        let readdresses = self.host.is_some() || port.is_some() || user.is_some();
+        let repins = self.host_key.is_some() || self.forget_host_key.is_some();
+        let right = match (self.serviced.is_some() || self.external_id.is_some(), readdresses || repins) {
+            (true, _) => Right::Operator,
+            (_, true) => Right::Owner,
+            _ => Right::Servers,
+        };
+        let fields = changed([
+            ("name", self.name.is_some()),
+            ("address", readdresses),
+            ("host key", repins),
+            ("tags", self.tags.is_some()),
+            ("marked as serviced", self.serviced == Some(true)),
+            ("no longer serviced", self.serviced == Some(false)),
+            ("external id", self.external_id.is_some()),
+        ]);
+        let mut change = change_server(cx, right, self.server_id).await?;
+        check_pin(cx, &mut change, &self.host_key).await?;
         let server: Server = sqlx::query_as(
             "UPDATE servers SET name = coalesce($3, name), host = coalesce($4, host), port = coalesce($5, port),
                  login_user = coalesce($6, login_user), tags = coalesce($7, tags),
@@ -189,11 +215,11 @@ impl Operation for UpdateServer {
         .bind(self.forget_host_key)
         .bind(self.serviced)
         .bind(self.external_id)
-        .fetch_optional(&cx.app.db.pool)
-        .await?
-        .ok_or_else(|| Error::not_found("server"))?;
+        .fetch_one(change.db())
+        .await?;
+        change.commit("server.changed", server.id.0, &format!("{}: {fields}", server.describe())).await?;
         // The mark may cover other records for the same machine.
-        cx.app.executors.forget_logins(if server.serviced { cx.account.0 } else { server.id.0 }).await;
+        cx.by.app.executors.forget_logins(if server.serviced { cx.account.0 } else { server.id.0 }).await;
         Ok(server)
     }
 }
@@ -210,13 +236,42 @@ impl Operation for DeleteServer {
     type Output = ();
 
     async fn perform(self, cx: &InAccount) -> Result<()> {
-        sqlx::query("DELETE FROM servers WHERE account_id = $1 AND id = $2 RETURNING id")
-            .bind(cx.account)
-            .bind(self.server_id)
-            .fetch_optional(&cx.app.db.pool)
-            .await?
-            .ok_or_else(|| Error::not_found("server"))?;
-        cx.app.executors.forget_logins(self.server_id.0).await;
+        let mut change = change_server(cx, Right::Servers, self.server_id).await?;
+        let server = sqlx::query_as("DELETE FROM servers WHERE account_id = $1 AND id = $2 RETURNING *");
+        let server: Server = server.bind(cx.account).bind(self.server_id).fetch_one(change.db()).await?;
+        change.commit("server.removed", server.id.0, &server.describe()).await?;
+        cx.by.app.executors.forget_logins(self.server_id.0).await;
         Ok(())
+    }
+}
+
+impl Server {
+    fn describe(&self) -> String {
+        format!("{} ({}@{} port {})", self.name, self.user, self.host, self.port)
+    }
+}
+
+/// Locks one of the account's own servers. To anyone but the operator, a serviced one is as good as absent.
+pub(super) async fn change_server(cx: &InAccount, right: Right, server: ServerId) -> Result<Change<'_>> {
+    let mut change = cx.change(right).await?;
+    let own = sqlx::query(
+        "SELECT FROM servers WHERE account_id = $1 AND id = $2
+             AND ($3 OR NOT EXISTS (SELECT FROM visible_servers WHERE account_id = $1 AND id = $2 AND view_only = 'serviced'))
+         FOR UPDATE",
+    );
+    let own = own.bind(cx.account).bind(server).bind(cx.by.actor.has(Right::Operator));
+    own.fetch_optional(change.db()).await?.ok_or_else(|| Error::not_found("server"))?;
+    Ok(change)
+}
+
+/// A machine has a key of each type. Pinning a rarer one would hide that it is a serviced machine under another name.
+async fn check_pin(cx: &InAccount, change: &mut Change<'_>, pin: &Option<Pin>) -> Result<()> {
+    if cx.by.actor.has(Right::Operator) || pin.as_ref().is_none_or(|pin| pin.starts_with("ssh-ed25519 ")) {
+        return Ok(());
+    }
+    let serviced = sqlx::query("SELECT FROM servers WHERE account_id = $1 AND serviced LIMIT 1").bind(cx.account);
+    match serviced.fetch_optional(change.db()).await? {
+        Some(_) => Err(Error::invalid("host_key: give the Ed25519 key, or none, so that the first login learns it")),
+        None => Ok(()),
     }
 }

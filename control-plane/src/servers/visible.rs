@@ -8,7 +8,7 @@ use sqlx::{PgPool, Row};
 
 use super::shares::Access;
 use crate::db::Db;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fields::{AccountId, Cursor, Name, Page, PageSize, SearchText, ServerId, Tags};
 
 #[derive(Serialize, JsonSchema)]
@@ -25,6 +25,8 @@ pub struct VisibleServer {
     pub view_only_reason: Option<&'static str>,
     /// Whether another account owns it.
     pub shared: bool,
+    #[serde(skip)]
+    pub serviced: bool,
 }
 
 #[derive(Clone, Copy, sqlx::Type)]
@@ -51,6 +53,7 @@ impl sqlx::FromRow<'_, PgRow> for VisibleServer {
                 ViewOnly::SharedToView => "its owner shared it to view only",
                 ViewOnly::OwnerStopped => "access to its owner's servers is stopped",
             }),
+            serviced: matches!(view_only, Some(ViewOnly::Serviced)),
             shared: row.try_get::<AccountId, _>("owner_id")? != row.try_get("account_id")?,
         })
     }
@@ -94,4 +97,20 @@ pub async fn find(db: &Db, account: AccountId, server: ServerId) -> Result<Optio
         found.bind(account).bind(server).fetch_optional(db).boxed()
     })
     .await
+}
+
+/// For fields in which people type a server's name or its id.
+pub async fn id_of(db: &PgPool, account: AccountId, name_or_id: &str) -> Result<ServerId> {
+    if let Ok(id) = name_or_id.trim().parse() {
+        return Ok(ServerId(id));
+    }
+    let name =
+        Name::try_from(name_or_id.to_owned()).map_err(|rule| Error::invalid(format!("a server's name {rule}")))?;
+    let named =
+        sqlx::query_scalar("SELECT id FROM visible_servers WHERE account_id = $1 AND lower(name) = lower($2) LIMIT 2");
+    match named.bind(account).bind(&name).fetch_all(db).await?[..] {
+        [id] => Ok(id),
+        [] => Err(Error::invalid(format!("no server is called '{}'", &*name))),
+        _ => Err(Error::invalid(format!("several servers are called '{}'; give the id of one", &*name))),
+    }
 }

@@ -5,13 +5,15 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use super::{Scope, TokenDigest};
+use crate::actor::{Acting, Actor, InAccount, Right};
 use crate::app::App;
+use crate::audit::refusals;
 use crate::error::{Code, Result};
 use crate::fields::{AccountId, ServerId, TokenId};
 use crate::http::{Sender, Visit};
 use crate::limits::{Allowance, Knock, Place};
 
-/// Made only by `authenticate`, for one request. Nothing is cached, so a revocation holds from the next call.
+/// Made for one request. Nothing is cached, so a revocation holds from the next call.
 #[derive(Clone)]
 pub struct Caller {
     pub app: Arc<App>,
@@ -30,6 +32,15 @@ struct Rights {
     last_use_is_stale: bool,
 }
 
+impl Rights {
+    async fn of(app: &App, digest: TokenDigest) -> Result<Option<Self>> {
+        let live = "SELECT id, account_id, scopes, server_ids, commands_per_minute, calls_per_minute,
+                coalesce(last_used_at < now() - interval '1 minute', true) AS last_use_is_stale
+            FROM live_tokens WHERE digest = $1";
+        app.db.prompt(|db| sqlx::query_as(live).bind(digest).fetch_optional(db).boxed()).await
+    }
+}
+
 impl Caller {
     pub async fn authenticate(app: Arc<App>, token: Option<&str>) -> Result<Self> {
         let visit = Visit::current();
@@ -40,30 +51,50 @@ impl Caller {
             refuse(Knock::BadCredential, "this is not a Longarm token, or part of it was lost in copying")
         })?;
         let turn = app.strangers.turn(visit.address).await?;
-        let rights: Option<Rights> = app
-            .db
-            .prompt(|db| {
-                sqlx::query_as(
-                    "SELECT id, account_id, scopes, server_ids, commands_per_minute, calls_per_minute,
-                         coalesce(last_used_at < now() - interval '1 minute', true) AS last_use_is_stale
-                     FROM live_tokens WHERE digest = $1",
-                )
-                .bind(digest)
-                .fetch_optional(db)
-                .boxed()
-            })
-            .await?;
-        let Some(rights) = rights else {
-            // A token that once worked always gets its 401, which is what makes a client refresh it.
-            if let Err(throttled) = app.strangers.count(visit.address, Knock::BadCredential) {
-                let known = || sqlx::query("SELECT FROM tokens WHERE digest = $1").bind(digest);
-                app.db.prompt(|db| known().fetch_optional(db).boxed()).await?.ok_or(throttled)?;
+        let Some(rights) = Rights::of(&app, digest).await? else {
+            let throttled = app.strangers.count(visit.address, Knock::BadCredential);
+            let known = || sqlx::query_as("SELECT id, account_id FROM tokens WHERE digest = $1").bind(digest);
+            match app.db.prompt(|db| known().fetch_optional(db).boxed()).await? {
+                // A token that once worked always gets its 401, which is what makes a client refresh it.
+                Some((id, account)) => {
+                    let by = Acting { app: app.clone(), visit, actor: Actor::Token { id, servers: None } };
+                    refusals::note(&by, Some(account), Code::Unauthenticated, "a token that no longer works").await;
+                }
+                None => throttled?,
             }
-            return Err(
-                Code::Unauthenticated.with("this token is unknown, revoked or expired, or its account is suspended")
-            );
+            return Err(Code::Unauthenticated
+                .with("this token is unknown, revoked or expired, or its account is suspended or stopped"));
         };
         drop(turn);
+        Self::with(app, visit, rights)
+    }
+
+    /// Lets a member check a server from the dashboard, through the same gate and with a record like any other.
+    pub async fn for_member(cx: &InAccount) -> Result<Self> {
+        let (app, (_, email)) = (&cx.by.app, cx.by.actor.kind_and_name());
+        cx.by.actor.require(Right::Member)?;
+        let digest = sqlx::query_scalar(
+            "INSERT INTO tokens (id, account_id, member_id, created_by, kind, name, digest, prefix, scopes)
+             VALUES ($1, $2, $3, $4, 'dashboard', 'Dashboard (' || $4 || ')', $5, '', '{servers:read}')
+             ON CONFLICT (member_id) WHERE kind = 'dashboard' DO UPDATE SET kind = excluded.kind RETURNING digest",
+        );
+        let unknowable = TokenDigest::of(&crate::people::new_secret()?);
+        let digest =
+            digest.bind(TokenId::new()).bind(cx.account).bind(cx.by.actor.member()).bind(email).bind(unknowable);
+        let rights = Rights::of(app, digest.fetch_one(cx.db()).await?).await?;
+        Self::with(
+            app.clone(),
+            cx.by.visit.clone(),
+            rights.ok_or_else(|| Code::Forbidden.with("all access is stopped, so no server is contacted"))?,
+        )
+    }
+
+    pub fn in_account(&self) -> InAccount {
+        let actor = Actor::Token { id: self.token(), servers: self.rights.0.server_ids.clone() };
+        InAccount { by: Acting { app: self.app.clone(), visit: self.visit.clone(), actor }, account: self.account() }
+    }
+
+    fn with(app: Arc<App>, visit: Visit, rights: Rights) -> Result<Self> {
         if rights.last_use_is_stale {
             let (db, token) = (app.db.pool.clone(), rights.id);
             tokio::spawn(async move {

@@ -12,9 +12,11 @@ pub use self::caller::Caller;
 pub use self::scope::Scope;
 use self::secret::IssuedToken;
 pub use self::secret::TokenDigest;
-use crate::error::{Error, Result};
-use crate::fields::{Cursor, Moment, Name, Page, PageSize, ServerId, TokenId};
-use crate::operation::{InAccount, Operation};
+use crate::actor::{Actor, InAccount, Right};
+use crate::error::{Code, Error, Result};
+use crate::fields::{Cursor, MemberId, Moment, Name, Page, PageSize, ServerId, TokenId};
+use crate::operation::Operation;
+use crate::people::members::Role;
 
 const MOST_LISTED_SERVERS: usize = 1000;
 
@@ -24,6 +26,10 @@ pub struct Token {
     pub name: String,
     /// Its first characters, enough to tell which one somebody holds.
     pub prefix: String,
+    /// A member's e-mail address, or `operator`.
+    pub created_by: String,
+    #[serde(skip)]
+    pub member_id: Option<MemberId>,
     pub scopes: Vec<Scope>,
     /// Null means all the account's servers.
     pub server_ids: Option<Vec<ServerId>>,
@@ -72,9 +78,10 @@ impl Operation for CreateToken {
             check_server_list(cx, servers, &self.scopes).await?;
         }
         let token = IssuedToken::generate()?;
-        let record = sqlx::query_as(
-            "INSERT INTO tokens (id, account_id, name, digest, prefix, scopes, server_ids, expires_at)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8) RETURNING *",
+        let mut change = cx.change(Right::Member).await?;
+        let record: Token = sqlx::query_as(
+            "INSERT INTO tokens (id, account_id, name, digest, prefix, scopes, server_ids, expires_at, member_id, created_by)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING *",
         )
         .bind(TokenId::new())
         .bind(cx.account)
@@ -84,8 +91,12 @@ impl Operation for CreateToken {
         .bind(self.scopes)
         .bind(self.server_ids)
         .bind(self.expires_at)
-        .fetch_one(&cx.app.db.pool)
+        .bind(cx.by.actor.member())
+        .bind(cx.by.actor.kind_and_name().1)
+        .fetch_one(change.db())
         .await?;
+        let scopes: Vec<_> = record.scopes.iter().map(Scope::to_string).collect();
+        change.commit("token.created", record.id.0, &format!("{} ({})", record.name, scopes.join(", "))).await?;
         Ok(NewToken { record, token })
     }
 }
@@ -101,7 +112,7 @@ async fn check_server_list(cx: &InAccount, servers: &[ServerId], scopes: &[Scope
         sqlx::query_scalar("SELECT count(*) FROM visible_servers WHERE account_id = $1 AND id = ANY ($2)")
             .bind(cx.account)
             .bind(servers)
-            .fetch_one(&cx.app.db.pool)
+            .fetch_one(cx.db())
             .await?;
     if visible != servers.len() as i64 {
         return Err(Error::not_found("server"));
@@ -113,6 +124,8 @@ async fn check_server_list(cx: &InAccount, servers: &[ServerId], scopes: &[Scope
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListTokens {
+    /// Also list what else appears as a token in records, such as members' checks from the dashboard.
+    all_kinds: Option<bool>,
     #[serde(default)]
     cursor: Cursor,
     #[serde(default)]
@@ -125,12 +138,14 @@ impl Operation for ListTokens {
 
     async fn perform(self, cx: &InAccount) -> Result<Page<Token>> {
         let tokens = sqlx::query_as(
-            "SELECT * FROM tokens WHERE account_id = $1 AND ($2::uuid IS NULL OR id < $2) ORDER BY id DESC LIMIT $3",
+            "SELECT * FROM tokens WHERE account_id = $1 AND (kind = 'api' OR $4)
+                 AND ($2::uuid IS NULL OR id < $2) ORDER BY id DESC LIMIT $3",
         )
         .bind(cx.account)
         .bind(self.cursor.key::<TokenId>()?)
         .bind(self.limit.rows_to_fetch())
-        .fetch_all(&cx.app.db.pool)
+        .bind(self.all_kinds)
+        .fetch_all(cx.db())
         .await?;
         Ok(self.limit.page(tokens, |token: &Token| token.id))
     }
@@ -148,14 +163,22 @@ impl Operation for RevokeToken {
     type Output = ();
 
     async fn perform(self, cx: &InAccount) -> Result<()> {
-        sqlx::query(
-            "UPDATE tokens SET revoked_at = coalesce(revoked_at, now()) WHERE account_id = $1 AND id = $2 RETURNING id",
-        )
-        .bind(cx.account)
-        .bind(self.token_id)
-        .fetch_optional(&cx.app.db.pool)
-        .await?
-        .map(drop)
-        .ok_or_else(|| Error::not_found("token"))
+        let mut change = cx.change(Right::Protect).await?;
+        let revoked = sqlx::query_as(
+            "UPDATE tokens SET revoked_at = coalesce(revoked_at, now())
+             WHERE account_id = $1 AND id = $2 AND kind <> 'dashboard' RETURNING *",
+        );
+        let token: Option<Token> = revoked.bind(cx.account).bind(self.token_id).fetch_optional(change.db()).await?;
+        let token = token.ok_or_else(|| Error::not_found("token"))?;
+        if !token.can_be_revoked_by(&cx.by.actor) {
+            return Err(Code::Forbidden.with("only an owner can revoke another member's token"));
+        }
+        change.commit("token.revoked", token.id.0, &token.name).await
+    }
+}
+
+impl Token {
+    pub fn can_be_revoked_by(&self, actor: &Actor) -> bool {
+        !matches!(actor, Actor::Member { id, role: Role::Member, .. } if Some(*id) != self.member_id)
     }
 }

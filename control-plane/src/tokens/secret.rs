@@ -29,6 +29,10 @@ impl IssuedToken {
         TokenDigest::of(&self.0)
     }
 
+    pub fn reveal(&self) -> &str {
+        &self.0
+    }
+
     pub fn prefix(&self) -> &str {
         &self.0[..SHOWN_CHARS]
     }
@@ -37,6 +41,14 @@ impl IssuedToken {
 impl TokenDigest {
     pub fn of(secret: &str) -> Self {
         Self(digest(&SHA256, secret.as_bytes()).as_ref().try_into().expect("SHA-256 has 32 bytes"))
+    }
+
+    pub fn to_vec(self) -> Vec<u8> {
+        self.0.to_vec()
+    }
+
+    pub fn to_text(self) -> String {
+        BASE32_DNSSEC.encode(&self.0)
     }
 
     /// `None` if the checksum fails, which spares the database every mistyped or invented token.

@@ -30,6 +30,9 @@ pub struct Servers {
     servers: Vec<VisibleServer>,
     /// The `cursor` of the next page; null at the end.
     next: Option<String>,
+    /// What to tell the user, if there is no server yet.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
 }
 
 impl Tool for ListServers {
@@ -50,8 +53,12 @@ impl Operation for ListServers {
 
     async fn perform(self, Call { caller, .. }: &Call) -> Result<Servers> {
         let Self { search, tags, cursor, limit } = self;
+        let is_whole_list = search.is_none() && tags.is_none() && cursor.is_start() && caller.server_list().is_none();
         let filter = Filter { among: caller.server_list(), search, tags, cursor, limit };
         let page = visible::list(&caller.app.db.pool, caller.account(), filter).await?;
-        Ok(Servers { servers: page.items, next: page.next })
+        let note = (is_whole_list && page.items.is_empty()).then(|| {
+            format!("There are no servers yet. The user can add one at {}account/servers", caller.app.public_url)
+        });
+        Ok(Servers { servers: page.items, next: page.next, note })
     }
 }

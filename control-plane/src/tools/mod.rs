@@ -26,6 +26,12 @@ pub static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
     ]
 });
 
+/// Performs a tool for the dashboard.
+pub async fn call_by_name(name: &str, caller: Caller, arguments: Arguments) -> Result<serde_json::Value> {
+    let tool = ALL.iter().find(|tool| tool.spec.name == name).ok_or_else(|| crate::error::Error::not_found("tool"))?;
+    tool.endpoint.call(caller, arguments).await
+}
+
 trait Tool: Operation<Context = Call> {
     const SPEC: Spec;
 }
@@ -70,7 +76,7 @@ fn entry<T: Tool>() -> Entry {
 async fn call<T: Tool>(caller: Caller, arguments: Arguments) -> Result<T::Output> {
     let Spec { name: tool, scope, cost, .. } = T::SPEC;
     let (began, request, account) = (Instant::now(), caller.visit.id, caller.account());
-    let result = async { perform::<T>(&Call::admit(caller, tool, scope, cost).await?, arguments).await }.await;
+    let result = async { perform::<T>(&Call::admit(caller.clone(), tool, scope, cost).await?, arguments).await }.await;
 
     let (code, took) = (result.as_ref().map_or_else(|error| error.code.into(), |_| "ok"), began.elapsed());
     metrics::counter!("longarm_tool_calls_total", "tool" => tool, "code" => code).increment(1);
@@ -78,7 +84,10 @@ async fn call<T: Tool>(caller: Caller, arguments: Arguments) -> Result<T::Output
     let duration_ms = took.as_millis() as u64;
     match &result {
         Ok(_) => tracing::debug!(request.id = %request, account.id = %account, tool, duration_ms, "call"),
-        Err(_) => tracing::info!(request.id = %request, account.id = %account, tool, duration_ms, code, "call failed"),
+        Err(error) => {
+            tracing::info!(request.id = %request, account.id = %account, tool, duration_ms, code, "call failed");
+            crate::audit::refusals::note(&caller.in_account().by, Some(account), error.code, tool).await;
+        }
     }
     result
 }

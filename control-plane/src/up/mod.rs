@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 use longarm_executor::LocalExecutor;
-use longarm_executor::process;
+use longarm_executor::process::{self, Mistakes};
 use longarm_executor::protocol::Executor;
 use longarm_executor::telemetry::{self, Telemetry};
 use tokio_util::sync::CancellationToken;
@@ -71,6 +71,9 @@ impl Up {
         telemetry: &Telemetry,
         stop: CancellationToken,
     ) -> anyhow::Result<()> {
+        let mut mistakes = Mistakes::default();
+        let site = self.api.site.check(&mut mistakes);
+        let site = mistakes.or_else(|| site)?;
         db.migrate().await?;
         let known_key = known_key(&db).await?;
         let in_use = known_key.is_some();
@@ -89,8 +92,11 @@ impl Up {
         };
         let listeners = Listeners::bind(&self.api).await?;
         let (public_url, executors) = (listeners.public_url(&self.api)?, Executors::linked_in(executor.clone()));
-        let app = Arc::new(App::new(&self.api, public_url, db, executors, Limiter::new(None), keys));
+        let app = Arc::new(App::new(&self.api, public_url, db, executors, Limiter::new(None), keys, site));
         upkeep::close_orphans(&app, &[executor.boot_id()], Duration::ZERO).await?;
+        if let Some(link) = crate::people::links::for_first_owner(&app).await? {
+            println!("Create the first owner at {link}");
+        }
         let mut service = Service::start(app, &self.api, listeners, telemetry, stop.clone()).await?;
 
         stop.cancelled().await;

@@ -67,21 +67,25 @@ async fn a_record_whose_commit_came_too_late_is_closed_as_not_run() {
     let visit = Visit::start().await;
     let mut sql = visit.longarm.sql().await;
 
-    sql.execute("BEGIN; LOCK executions").await.unwrap();
-    visit.run("touch m").await.error("unavailable");
-    sql.execute("COMMIT").await.unwrap();
+    sql.execute(
+        "CREATE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(5); RETURN NEW; END';
+         CREATE TRIGGER dawdle BEFORE INSERT ON executions FOR EACH ROW EXECUTE FUNCTION dawdle()",
+    )
+    .await
+    .unwrap();
 
-    // Postgres carries on with the statement that Longarm gave up on, unless it was still being prepared.
-    visit.run("true").await.stdout();
-    sql.execute("BEGIN; LOCK executions").await.unwrap();
+    // Postgres carries on with the statement that Longarm gave up on.
     visit.run("touch m").await.error("unavailable");
-    sql.execute("COMMIT").await.unwrap();
-    until("the late record is closed", async || visit.account.records().await[0]["state"] == "not_run").await;
+
+    until("the late record is closed", async || {
+        visit.account.records().await.first().is_some_and(|record| record["state"] == "not_run")
+    })
+    .await;
     assert!(!visit.host.has("m"));
 }
 
 #[tokio::test]
-async fn retention_drops_only_months_past_the_setting() {
+async fn retention_drops_only_whole_months_before_the_horizon() {
     let visit = Visit::start().await;
     let mut sql = visit.longarm.sql().await;
     sql.execute(
@@ -93,8 +97,12 @@ async fn retention_drops_only_months_past_the_setting() {
     visit.run("true").await.stdout();
 
     let mut kept = Vec::new();
-    for months in [None, Some(1200), Some(1)] {
-        sqlx::query("SELECT tend_partitions('executions', $1)").bind(months).execute(&mut sql).await.unwrap();
+    for horizon in ["2019-01-01Z", "2020-01-31Z", "2020-02-01Z"] {
+        sqlx::query("SELECT tend_partitions('executions', $1::text::timestamptz)")
+            .bind(horizon)
+            .execute(&mut sql)
+            .await
+            .unwrap();
         let exists = sqlx::query_scalar::<_, bool>("SELECT to_regclass('executions_2020_01') IS NOT NULL");
         kept.push(exists.fetch_one(&mut sql).await.unwrap());
     }
