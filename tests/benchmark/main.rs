@@ -2,6 +2,7 @@
 
 mod cluster;
 mod contender;
+mod dashboard;
 mod floor;
 mod measure;
 mod peers;
@@ -29,7 +30,7 @@ use crate::workloads::Workload;
 #[derive(Parser)]
 #[command(bin_name = "tests/bench")]
 struct Arguments {
-    /// The workloads to run [default: all]
+    /// The workloads to run [default: all but `dashboard`]
     workloads: Vec<Workload>,
     /// The contenders to run, with commas between them; the cluster's workloads have none [default: all]
     #[arg(long, value_delimiter = ',')]
@@ -37,6 +38,9 @@ struct Arguments {
     /// Run this many times the usual rounds, for steadier figures
     #[arg(long, default_value = "1")]
     repeat: NonZeroUsize,
+    /// How many records `dashboard` loads
+    #[arg(long, default_value = "10000000", value_parser = clap::value_parser!(i64).range(100_000..))]
+    records: i64,
     #[command(flatten)]
     programs: PeerPrograms,
 }
@@ -56,9 +60,12 @@ async fn main() -> Result<()> {
     let versions = arguments.programs.versions.clone();
     let stage = Stage::start(chosen_or_all(&arguments.only), arguments.programs).await?;
     let mut report = Report::new(&stage.contenders);
-    for workload in chosen_or_all(&arguments.workloads) {
+    let mut workloads = chosen_or_all(&arguments.workloads);
+    workloads.retain(|workload| *workload != Workload::Dashboard || arguments.workloads.contains(workload));
+    for workload in workloads {
         eprintln!("{:>3} s: {workload:?}", started.elapsed().as_secs());
-        workload.run(&stage, arguments.repeat.get(), &mut report).await.with_context(|| format!("{workload:?}"))?;
+        let run = workload.run(&stage, arguments.repeat.get(), arguments.records, &mut report);
+        run.await.with_context(|| format!("{workload:?}"))?;
     }
     println!(
         "{report}\nMeasured in {} s on {} cores, with {versions}, against {}. For the peers' sake it allowed 100 \

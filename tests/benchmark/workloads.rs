@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::cluster;
 use crate::contender::{CALLERS, Name};
 use crate::measure::{Samples, Turn, in_rounds};
 use crate::report::{Figures, Report, Target};
 use crate::script::Script;
 use crate::stage::{Link, Stage};
 use crate::usage::{peak_memory_mb, reset_peak_memory};
+use crate::{cluster, dashboard};
 
 /// Long enough to log in, fill pools and let a JIT compiler settle.
 pub const WARM_UP: Duration = Duration::from_millis(700);
@@ -36,11 +36,14 @@ pub enum Workload {
     Capacity,
     /// A quiet tenant's p99 while another floods the cluster
     Flood,
+    /// Every page and filter, and an export, in a very large account. It takes minutes and 7 GB of disk, so it runs
+    /// only when named
+    Dashboard,
 }
 
 impl Workload {
-    /// `repeat` multiplies the number of rounds.
-    pub async fn run(self, stage: &Stage, repeat: usize, report: &mut Report) -> Result<()> {
+    /// `repeat` multiplies the number of rounds, and `records` is the size of the dashboard's account.
+    pub async fn run(self, stage: &Stage, repeat: usize, records: i64, report: &mut Report) -> Result<()> {
         match self {
             Self::Relay => {
                 let results = paced(stage, Link::Delayed, 0, 4 * repeat).await?;
@@ -62,6 +65,7 @@ impl Workload {
             Self::Running => cluster::running::measure(&mut report.cluster).await?,
             Self::Capacity => cluster::capacity::measure(5 * repeat, &mut report.cluster).await?,
             Self::Flood => cluster::flood::measure(&stage.host, 4 * repeat, &mut report.cluster).await?,
+            Self::Dashboard => dashboard::measure(records, &mut report.cluster).await?,
         }
         Ok(())
     }

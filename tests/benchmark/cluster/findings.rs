@@ -1,4 +1,4 @@
-//! The cluster's figures and verdicts, as Markdown. No peer has a cluster, so each row has one figure.
+//! The cluster's and the dashboard's figures and verdicts, as Markdown. No peer has either, so each row has one figure.
 
 use std::fmt;
 

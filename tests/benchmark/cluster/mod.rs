@@ -14,7 +14,7 @@ use anyhow::Result;
 use futures::future::{LocalBoxFuture, join_all};
 use longarm_tests::{Account, Cluster, Mcp, Server, SshHost, Token};
 
-pub use self::findings::Findings;
+pub use self::findings::{Bound, Findings};
 use crate::contender::Contender;
 
 /// A server, and a client that may run commands on it.
