@@ -1,5 +1,9 @@
+// Run from the repository's root, so that it also reaches the dashboard's script.
 import js from "@eslint/js";
+import globals from "globals";
 
-const globals = { console: "readonly", process: "readonly", URL: "readonly" };
-
-export default [js.configs.recommended, { languageOptions: { globals } }];
+export default [
+  js.configs.recommended,
+  { files: ["**/*.mjs"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["**/*.js"], languageOptions: { globals: globals.browser, sourceType: "script" } },
+];

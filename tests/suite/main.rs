@@ -1,6 +1,7 @@
 //! Longarm as its users meet it. One binary, to keep linking short.
 
 mod api;
+mod browser;
 mod clients;
 mod cluster;
 mod commands;
