@@ -117,6 +117,18 @@ pub struct Change<'a> {
 }
 
 impl Acting {
+    /// For an event in an account that must not learn who this is.
+    pub fn into_outsider(mut self) -> Self {
+        self.actor = Actor::Person { email: "another account".to_owned() };
+        self.visit.address = std::net::Ipv4Addr::UNSPECIFIED.into();
+        self
+    }
+
+    /// For an attempt on somebody's credentials, which says nothing of who else is signed in on that browser.
+    pub fn into_visitor(self) -> Self {
+        Self { actor: Actor::Person { email: "a visitor".to_owned() }, ..self }
+    }
+
     pub async fn change(&self, account: Option<AccountId>) -> Result<Change<'_>> {
         Ok(Change { by: self, account, transaction: self.app.db.pool.begin().await? })
     }
@@ -134,6 +146,17 @@ impl Acting {
 }
 
 impl InAccount {
+    /// For work that outlasts its request's authentication.
+    pub async fn confirm_access(&self) -> Result<()> {
+        let still = match &self.by.actor {
+            Actor::Token { id, .. } => sqlx::query("SELECT FROM live_tokens WHERE id = $1").bind(id),
+            Actor::Member { id, .. } => sqlx::query("SELECT FROM members WHERE id = $1").bind(id),
+            Actor::Staff { email } => sqlx::query("SELECT FROM users WHERE staff AND email = $1").bind(email),
+            Actor::Operator | Actor::Person { .. } => return Ok(()),
+        };
+        still.fetch_optional(self.db()).await?.map(drop).ok_or_else(|| Code::AccessRevoked.with("access has ended"))
+    }
+
     pub fn db(&self) -> &sqlx::PgPool {
         &self.by.app.db.pool
     }
@@ -151,11 +174,7 @@ impl Change<'_> {
 
     /// Tells another account that this change concerns it, without saying who made it.
     pub async fn tell(&mut self, other: AccountId, action: &str, subject: Uuid, detail: &str) -> Result<()> {
-        let mut by = self.by.clone();
-        if !by.actor.is_provider() {
-            by.actor = Actor::Person { email: "another account".to_owned() };
-            by.visit.address = std::net::Ipv4Addr::UNSPECIFIED.into();
-        }
+        let by = if self.by.actor.is_provider() { self.by.clone() } else { self.by.clone().into_outsider() };
         Act { account: Some(other), action, subject: Some(subject), detail }.record(&by, &mut self.transaction).await
     }
 

@@ -50,6 +50,7 @@ where
         drop(items);
         let following = match next {
             Some(cursor) => {
+                cx.confirm_access().await?;
                 arguments.insert("cursor".to_owned(), cursor.into());
                 Some(perform::<O>(&cx, arguments.clone()).await?)
             }

@@ -43,7 +43,7 @@ impl Act<'_> {
         )
         .bind(by.visit.id)
         .bind(Part::Event)
-        .bind(proof(&by.app.keys.fingerprint.first(), id.0))
+        .bind(proof(&by.app.keys.fingerprint.first(), id.0, Part::Event))
         .execute(db)
         .await?;
         Ok(())

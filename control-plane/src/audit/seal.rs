@@ -62,10 +62,11 @@ impl Seal {
     }
 }
 
-/// Shows that Longarm itself wrote the row with this id.
-pub fn proof(key: &Secret, id: Uuid) -> Vec<u8> {
+/// Shows that Longarm itself wrote this row, which is of this kind.
+pub fn proof(key: &Secret, id: Uuid, part: Part) -> Vec<u8> {
     let mut mac = keyed(key, "proof");
     mac.update(id.as_bytes());
+    mac.update(&[part as u8]);
     mac.sign().as_ref()[..DIGEST_BYTES].to_vec()
 }
 

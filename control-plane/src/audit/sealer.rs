@@ -73,7 +73,7 @@ impl Sealer {
             return Ok(0);
         }
         let queued: Vec<(Uuid, Part, Option<Vec<u8>>)> = sqlx::query_as(
-            "DELETE FROM unsealed WHERE ctid = ANY (ARRAY(SELECT ctid FROM unsealed LIMIT $1)) RETURNING *",
+            "DELETE FROM unsealed WHERE ctid = ANY (ARRAY(SELECT ctid FROM unsealed WHERE part IN (1, 2, 3) LIMIT $1)) RETURNING *",
         )
         .bind(BATCH as i64)
         .fetch_all(&mut *db)
@@ -131,7 +131,7 @@ impl Sealer {
 
 /// An outcome needs no proof, as it counts only beside its start.
 pub fn is_ours(app: &App, id: Uuid, part: Part, proof: &Option<Vec<u8>>) -> bool {
-    part == Part::Outcome || app.keys.fingerprint.all().iter().any(|key| Some(seal::proof(key, id)) == *proof)
+    part == Part::Outcome || app.keys.fingerprint.all().iter().any(|key| Some(seal::proof(key, id, part)) == *proof)
 }
 
 async fn head(db: &mut PgConnection) -> Result<Option<Seal>> {

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 use crate::operation::Operation;
 
 const SEALS_AT_ONCE: i64 = 20;
+const LONGEST_SEALING_DELAY: chrono::TimeDelta = chrono::TimeDelta::minutes(5);
 const MOST_LISTED: usize = 100;
 
 /// Check every execution record and audit event against its seal.
@@ -150,6 +151,10 @@ async fn find_strangers(app: &App, db: &mut PgConnection, horizon: DateTime<Utc>
     while let Some((id, part, queued, proof)) = unsealed.try_next().await? {
         if queued && is_ours(app, id, part, &proof) {
             report.not_yet_sealed += 1;
+            // Whoever can stall the sealer could change these unseen. An outcome's id tells only when it started.
+            if part != Part::Outcome && is_before(id, Utc::now() - LONGEST_SEALING_DELAY) {
+                report.row_fault("overdue, so the sealer has been held up", (id, part));
+            }
         } else if !is_before(id, horizon) {
             report.row_fault("inserted", (id, part));
         }

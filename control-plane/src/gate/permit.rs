@@ -14,6 +14,8 @@ use crate::executions::fingerprint;
 use crate::fields::{AccountId, ExecutionId, ServerId};
 use crate::tokens::Caller;
 
+const EVENT_WAIT: std::time::Duration = std::time::Duration::from_secs(3);
+
 pub struct Permit {
     caller: Caller,
     execution: ExecutionId,
@@ -63,7 +65,7 @@ impl Permit {
             .bind(fingerprint.clone())
             .bind(caller.visit.id)
             .bind(Part::Start)
-            .bind(proof(&key, execution.0))
+            .bind(proof(&key, execution.0, Part::Start))
             .fetch_optional(db)
             .boxed()
         });
@@ -117,7 +119,7 @@ impl Permit {
     /// Pins the key unless another call was first, and returns whichever is pinned.
     pub async fn pin_first(&mut self, seen: &HostKey) -> Result<HostKey> {
         let (db, server) = (&self.caller.app.db, &self.server);
-        db.prompt(|db| {
+        let pinned = db.prompt(|db| {
             sqlx::query(
                 "UPDATE servers SET host_key = $5
                  WHERE account_id = $1 AND id = $2 AND host = $3 AND port = $4 AND host_key IS NULL",
@@ -129,8 +131,16 @@ impl Permit {
             .bind(seen.to_string())
             .execute(db)
             .boxed()
-        })
-        .await?;
+        });
+        if pinned.await?.rows_affected() > 0 {
+            let mut by = self.caller.in_account().by;
+            if server.owner_id != self.caller.account() {
+                by = by.into_outsider();
+            }
+            let fingerprint = seen.fingerprint();
+            let event = by.record(Some(server.owner_id), "host_key.learnt", Some(server.id.0), &fingerprint);
+            tokio::time::timeout(EVENT_WAIT, event).await.map_err(Error::database_unavailable)??;
+        }
         // Authorized again: the key may have shown this to be a serviced machine under another name.
         let permitted = db.prompt(|db| {
             sqlx::query_as("SELECT * FROM permitted_servers WHERE token_id = $1 AND account_id = $2 AND id = $3")

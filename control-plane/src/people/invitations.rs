@@ -133,6 +133,7 @@ impl Operation for ResetPassword {
 pub async fn request(by: Acting, email: Email, purpose: Purpose) -> Result<()> {
     by.app.strangers.count(by.visit.address, Knock::SignIn)?;
     by.app.limiter.take_by_name(&email, Limit::Mails, REQUESTS_PER_MINUTE).await?;
+    let by = by.into_visitor();
     tokio::spawn(async move {
         match (purpose, find_user(&by, &email).await?) {
             // A user of the provider's own login gets no second way in by asking for it.

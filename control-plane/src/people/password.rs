@@ -74,10 +74,8 @@ pub async fn verify(by: &Acting, email: &Email, password: &str) -> Result<UserId
         (true, Some((user, ..))) => return Ok(user),
         // In the background, or the write would tell that the user exists.
         (false, Some((.., account))) => {
-            let by = by.clone();
-            tokio::spawn(async move {
-                refusals::note(&by, account, Code::Forbidden, "sign-in with a wrong password").await
-            });
+            let (by, attempt) = (by.clone().into_visitor(), format!("a wrong password for {}", &**email));
+            tokio::spawn(async move { refusals::note(&by, account, Code::Forbidden, &attempt).await });
         }
         _ => {}
     }

@@ -57,12 +57,15 @@ pub async fn confirm(by: &Acting, sign_in: &SignIn, code: &str) -> Result<Vec<St
     Ok(codes)
 }
 
+/// Ends the sign-ins that it held back; and when the operator does it, all, since one may be on the lost device.
 pub async fn remove(by: &Acting, user: UserId, account: Option<crate::fields::AccountId>) -> Result<()> {
     let mut change = by.change(account).await?;
     sqlx::query(
-        "UPDATE users SET totp_secret = NULL, totp_confirmed = false, recovery_digests = '{}', code_attempts = 0 WHERE id = $1",
+        "WITH ended AS (DELETE FROM sign_ins WHERE user_id = $1 AND ($2 OR NOT second_factor))
+         UPDATE users SET totp_secret = NULL, totp_confirmed = false, recovery_digests = '{}', code_attempts = 0 WHERE id = $1",
     )
     .bind(user)
+    .bind(by.actor.has(crate::actor::Right::Operator))
     .execute(change.db())
     .await?;
     change.commit("second_factor.removed", user.0, "").await

@@ -134,6 +134,17 @@ pub(super) async fn attach_given(
 ) -> Result<()> {
     match (issuer, subject) {
         (Some(issuer), Some(subject)) => {
+            // A provider's customers choose their own addresses, so an address alone must not lead to someone's access.
+            let is_someone_else = sqlx::query_scalar(
+                "SELECT NOT EXISTS (SELECT FROM identities WHERE user_id = $1 AND issuer = rtrim($2, '/') AND subject = $3)
+                     AND (password_hash IS NOT NULL OR EXISTS (SELECT FROM identities WHERE user_id = $1)
+                         OR EXISTS (SELECT FROM members WHERE user_id = $1))
+                 FROM users WHERE id = $1",
+            );
+            if is_someone_else.bind(user).bind(&issuer).bind(&subject).fetch_one(&mut *db).await? {
+                return Err(Code::Conflict
+                    .with("a user with that e-mail address exists, and has not that identity; invite them"));
+            }
             attach(db, user, &Identity { issuer: issuer.to_string(), subject: subject.to_string() }).await
         }
         (None, None) => Ok(()),

@@ -2,5 +2,6 @@
 
 pub mod address;
 pub mod registry;
+mod serviced;
 pub mod shares;
 pub mod visible;

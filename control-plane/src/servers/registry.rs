@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::address::{Address, LoginUser};
+use super::serviced;
 use crate::actor::{Change, InAccount, Right, changed};
 use crate::error::{Code, Error, Result};
 use crate::fields::{AccountId, Cursor, ExternalId, Name, Page, PageSize, ServerId, Tags, text_field};
@@ -59,10 +60,11 @@ impl Operation for CreateServer {
     async fn perform(self, cx: &InAccount) -> Result<Server> {
         let (port, user) = Address::merge(Some(&self.host), self.port, self.user)?;
         let (port, user) = (port.unwrap_or(22), user.as_deref().unwrap_or("root"));
+        serviced::learn_missing_pins(cx).await?;
         let provisions = self.serviced.is_some() || self.external_id.is_some();
         let (id, mut change) =
             (ServerId::new(), cx.change(if provisions { Right::Operator } else { Right::Servers }).await?);
-        check_pin(cx, &mut change, &self.host_key).await?;
+        serviced::check_pin(cx, &mut change, self.host_key.as_deref()).await?;
         let server: Server = sqlx::query_as(
             "INSERT INTO servers (id, account_id, name, host, port, login_user, tags, host_key, serviced, external_id)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
@@ -195,8 +197,15 @@ impl Operation for UpdateServer {
             ("no longer serviced", self.serviced == Some(false)),
             ("external id", self.external_id.is_some()),
         ]);
+        let fields = match self.host_key.as_ref().and_then(|pin| pin.parse::<HostKey>().ok()) {
+            Some(pin) => format!("{fields} ({})", pin.fingerprint()),
+            None => fields,
+        };
+        if right == Right::Owner {
+            serviced::learn_missing_pins(cx).await?;
+        }
         let mut change = change_server(cx, right, self.server_id).await?;
-        check_pin(cx, &mut change, &self.host_key).await?;
+        serviced::check_pin(cx, &mut change, self.host_key.as_deref()).await?;
         let server: Server = sqlx::query_as(
             "UPDATE servers SET name = coalesce($3, name), host = coalesce($4, host), port = coalesce($5, port),
                  login_user = coalesce($6, login_user), tags = coalesce($7, tags),
@@ -217,6 +226,9 @@ impl Operation for UpdateServer {
         .bind(self.external_id)
         .fetch_one(change.db())
         .await?;
+        if readdresses {
+            serviced::check_address(cx, &mut change, &server).await?;
+        }
         change.commit("server.changed", server.id.0, &format!("{}: {fields}", server.describe())).await?;
         // The mark may cover other records for the same machine.
         cx.by.app.executors.forget_logins(if server.serviced { cx.account.0 } else { server.id.0 }).await;
@@ -262,16 +274,4 @@ pub(super) async fn change_server(cx: &InAccount, right: Right, server: ServerId
     let own = own.bind(cx.account).bind(server).bind(cx.by.actor.has(Right::Operator));
     own.fetch_optional(change.db()).await?.ok_or_else(|| Error::not_found("server"))?;
     Ok(change)
-}
-
-/// A machine has a key of each type. Pinning a rarer one would hide that it is a serviced machine under another name.
-async fn check_pin(cx: &InAccount, change: &mut Change<'_>, pin: &Option<Pin>) -> Result<()> {
-    if cx.by.actor.has(Right::Operator) || pin.as_ref().is_none_or(|pin| pin.starts_with("ssh-ed25519 ")) {
-        return Ok(());
-    }
-    let serviced = sqlx::query("SELECT FROM servers WHERE account_id = $1 AND serviced LIMIT 1").bind(cx.account);
-    match serviced.fetch_optional(change.db()).await? {
-        Some(_) => Err(Error::invalid("host_key: give the Ed25519 key, or none, so that the first login learns it")),
-        None => Ok(()),
-    }
 }
