@@ -55,9 +55,12 @@ RETURN CASE WHEN error = 'outcome_unknown' THEN 'unknown' WHEN error IS NOT NULL
 CREATE INDEX executions_by_account ON executions (account_id, id) WHERE ended_at IS NOT NULL;
 CREATE INDEX executions_by_server ON executions (server_id, account_id, id, token_id) WHERE ended_at IS NOT NULL;
 CREATE INDEX executions_by_token ON executions (token_id, id) WHERE ended_at IS NOT NULL;
-CREATE INDEX executions_by_fingerprint ON executions (fingerprint, id) WHERE ended_at IS NOT NULL;
+CREATE INDEX executions_by_fingerprint ON executions (fingerprint, id, server_id) WHERE ended_at IS NOT NULL;
 CREATE INDEX executions_by_request ON executions (request_id) WHERE ended_at IS NOT NULL;
-CREATE INDEX executions_by_outcome ON executions (account_id, outcome_of(exit_code, error), id, server_id, token_id)
+CREATE INDEX executions_by_outcome
+    ON executions (account_id, outcome_of(exit_code, error), id, server_id, token_id, fingerprint)
     WHERE ended_at IS NOT NULL AND exit_code IS DISTINCT FROM 0;
-CREATE INDEX executions_by_guests ON executions (owner_id, id, server_id)
+-- Given a plain `owner_id`, Postgres takes nearly all of an owner's records for guests', and reads the whole table.
+CREATE INDEX executions_by_guests
+    ON executions (nullif(owner_id, account_id), id, server_id, outcome_of(exit_code, error))
     WHERE ended_at IS NOT NULL AND owner_id <> account_id;

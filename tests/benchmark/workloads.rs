@@ -36,7 +36,7 @@ pub enum Workload {
     Capacity,
     /// A quiet tenant's p99 while another floods the cluster
     Flood,
-    /// Every page and filter, and an export, in a very large account. It takes minutes and 7 GB of disk, so it runs
+    /// Every page and filter, and an export, in a very large account. It takes minutes and 6 GB of disk, so it runs
     /// only when named
     Dashboard,
 }

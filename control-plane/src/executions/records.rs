@@ -88,7 +88,7 @@ pub struct ListExecutions {
 // given, which drops the conditions of absent filters.
 macro_rules! matching {
     () => {
-        "(NOT $2 AND account_id = $1 OR $2 AND owner_id = $1 AND owner_id <> account_id)
+        "(NOT $2 AND account_id = $1 OR $2 AND nullif(owner_id, account_id) = $1 AND owner_id <> account_id)
          AND ($3::uuid IS NULL OR id = $3) AND ($4::uuid IS NULL OR server_id = $4)
          AND ($5::uuid[] IS NULL OR server_id = ANY ($5)) AND ($6::uuid IS NULL OR token_id = $6)
          AND ($7::bytea IS NULL OR fingerprint = $7)

@@ -71,9 +71,12 @@ pub struct Filter<'a> {
 
 pub async fn list(db: &PgPool, account: AccountId, filter: Filter<'_>) -> Result<Page<VisibleServer>> {
     let (name, id) = filter.cursor.key::<(Name, ServerId)>()?.unzip();
+    // Only when the account is fixed before the view's own join does Postgres read a page from the index of names.
+    // With a plain condition, it sorts all the account's servers.
     let servers = sqlx::query_as(
-        "SELECT * FROM visible_servers
-         WHERE account_id = $1 AND ($2::uuid[] IS NULL OR id = ANY ($2))
+        "SELECT * FROM (SELECT id AS account_id FROM accounts WHERE id = $1) viewer
+         JOIN visible_servers USING (account_id)
+         WHERE ($2::uuid[] IS NULL OR id = ANY ($2))
              AND ($3::text IS NULL OR strpos(lower(name), $3) > 0 OR strpos(host, $3) > 0)
              AND ($4::text[] IS NULL OR tags @> $4)
              AND ($5::text IS NULL OR (lower(name), id) > (lower($5), $6))
