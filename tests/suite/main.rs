@@ -2,6 +2,7 @@
 
 mod api;
 mod browser;
+mod audit;
 mod clients;
 mod cluster;
 mod commands;
@@ -9,6 +10,7 @@ mod connections;
 mod fixtures;
 mod get_server;
 mod launcher;
+mod people;
 mod restarts;
 
 /// Shell that waits for the file `go`, so that a test decides when a command moves on.
