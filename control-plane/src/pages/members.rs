@@ -56,7 +56,11 @@ fn role_name(role: Role) -> &'static str {
 }
 
 pub fn member_cells(member: &Member) -> Markup {
-    html! { td { (member.email) } td { (role_name(member.role)) } td { @if member.second_factor { (badge("good", "On")) } @else { "Off" } } }
+    html! {
+        td { (member.email) }
+        td { (role_name(member.role)) }
+        td data-label="Two-factor" { @if member.second_factor { (badge("good", "On")) } @else { "Off" } }
+    }
 }
 
 fn member_actions(page: &Page, member: &Member) -> Markup {

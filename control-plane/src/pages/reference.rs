@@ -44,6 +44,11 @@ fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// Descriptions mark code with backticks.
+fn prose(description: &Value) -> Markup {
+    html! { @for (place, part) in text(description).split('`').enumerate() { @if place % 2 == 1 { code { (part) } } @else { (part) } } }
+}
+
 fn describe(method: &str, path: &str, operation: &Value) -> Markup {
     let mut input = operation["requestBody"]["content"]["application/json"]["schema"].clone();
     for parameter in
@@ -56,7 +61,7 @@ fn describe(method: &str, path: &str, operation: &Value) -> Markup {
     html! {
         section.card id=(text(&operation["operationId"])) {
             h2 { (badge(if method == "GET" { "good" } else { "warn" }, method)) " " code { (path) } }
-            p { (text(&operation["description"])) " Needs " code { (text(&operation["security"][0]["bearer"][0])) } "." }
+            p { (prose(&operation["description"])) " Needs " code { (text(&operation["security"][0]["bearer"][0])) } "." }
             @if input.is_object() { (fields(&input, if method == "GET" { "Query field" } else { "Body field" }, true)) }
             @if let Some(output) = output.filter(|output| output.is_object()) { details { summary { "Result" } (fields(output, "", false)) } }
         }
@@ -74,7 +79,7 @@ fn rows(object: &Value, prefix: &str, marks_required: bool) -> Markup {
                 td { code { (prefix) (name) } @if marks_required && schema::requires(object, name) { " " (badge("", "required")) } }
                 td { (schema::type_of(field)) }
                 td {
-                    (text(&field["description"]))
+                    (prose(&field["description"]))
                     @for value in field["enum"].as_array().into_iter().flatten().filter_map(Value::as_str) { " " code { (value) } }
                 }
             }

@@ -50,8 +50,8 @@ pub async fn show(page: &Page) -> Result<Response> {
             (table(&["Browser", "Address", "Signed in", "Last seen", ""], html! { @for browser in &browsers { tr {
                 td title=(browser.browser) { (browser_name(&browser.browser)) }
                 td { (browser.address) }
-                td { (ago(browser.created_at)) }
-                td { (ago(browser.last_seen_at)) }
+                td data-label="Signed in" { (ago(browser.created_at)) }
+                td data-label="Last seen" { (ago(browser.last_seen_at)) }
                 td.end {
                     @if browser.id == me.id { (badge("good", "This one")) }
                     @else { (page.form(&format!("/security/sign-ins/{}/end", browser.id), html! { button.danger { "End" } })) }

@@ -110,8 +110,9 @@ pub fn status(server: &VisibleServer, contact: Option<&(DateTime<Utc>, Option<St
 /// What a server needs before Longarm can log in.
 pub async fn preparation(page: &Page) -> Result<Markup> {
     let (key, site) = (page.read::<GetAccount>(json!({})).await?.management_key, &page.app().site);
-    // The leading newline keeps the key off a last line that lacks its own.
-    let line = format!("umask 077; mkdir -p ~/.ssh && printf '\\n%s\\n' '{key}' >> ~/.ssh/authorized_keys");
+    let file = "~/.ssh/authorized_keys";
+    // The leading newline keeps the key off a last line that lacks its own. A umask would stay set in the user's shell.
+    let line = format!("mkdir -p -m 700 ~/.ssh && printf '\\n%s\\n' '{key}' >> {file} && chmod 600 {file}");
     let cloud_init = format!("#cloud-config\ndisable_root: false\nssh_authorized_keys:\n  - {key}");
     let addresses: Vec<_> = site.outbound_addresses.iter().map(ToString::to_string).collect();
     Ok(html! {

@@ -33,14 +33,17 @@ pub async fn search(page: &Page) -> Result<Response> {
     if text.is_empty() {
         return Err(Error::invalid("type what to search for"));
     }
-    let found = staff::find_accounts(&page.by, &text).await?;
+    let mut found = staff::find_accounts(&page.by, &text).await?;
+    // One request can leave both a record and an event, and the record says more.
+    let with_record: Vec<_> = found.iter().filter_map(|account| account.execution_id.map(|_| account.id)).collect();
+    found.retain(|account| account.execution_id.is_some() || !with_record.contains(&account.id));
     let results = html! {
         @if found.is_empty() {
             (empty("No account matches", html! { p { "E-mail addresses, server addresses and ids must be whole. A token needs its first 8 characters." } }))
         } @else {
             (table(&["Account", "Matched by", ""], html! { @for account in &found { tr {
                 td { a.name href={ "/support/accounts/" (account.id) } { (account.name) } @if account.suspended { " " (badge("bad", "Suspended")) } }
-                td { (account.matched) }
+                td data-label="Matched by" { (account.matched) }
                 td.end { @if let Some(record) = account.execution_id { a href={ "/support/accounts/" (account.id) "/activity/" (record) } { "Open the record" } } }
             } } }))
         }

@@ -35,7 +35,9 @@ await journey(async (person) => {
   await owner.look("check-failed");
   await owner.control("Copy").first().click();
   await owner.sees("Copied");
-  await ask("run_at_console", { script: await page.evaluate("navigator.clipboard.readText()") });
+  const line = await page.evaluate("navigator.clipboard.readText()");
+  const script = `rm -r ~/.ssh; umask 002\n${line}\numask; stat -c %a ~/.ssh ~/.ssh/authorized_keys`;
+  assert.deepEqual((await ask("run_at_console", { script })).trim().split("\n"), ["0002", "700", "600"]);
   await owner.press("Check now");
   const pinned = await ask("host_fingerprint");
   await owner.sees("The login works", pinned);
@@ -85,7 +87,7 @@ await journey(async (person) => {
   for (const [name, pasted, shown, outcome] of [
     ["web-2", `root@127.0.0.1:${port}`, `root@127.0.0.1:${port}`, "The login works"],
     ["db-1", "  deploy@db.invalid ", "deploy@db.invalid", "The login fails at: Name look-up"],
-    [MARKUP, `[::1]:${port}`, `root@[::1]:${port}`, "The login fails at"],
+    [MARKUP, `[::ffff:127.0.0.1]:${port}`, `root@127.0.0.1:${port}`, "The login works"],
   ]) {
     await owner.open("/account/servers/new");
     await owner.submit({ Address: pasted, Name: name, Tags: "staging" }, "Add and check");
@@ -99,6 +101,7 @@ await journey(async (person) => {
   await owner.hasRows(1);
   await owner.open("/api/v1/docs");
   await owner.sees("/api/v1/servers/{server_id}/exec");
+  await owner.lacks("`");
   await owner.look("reference");
   await owner.open(invitation);
   await owner.sees("has been used");

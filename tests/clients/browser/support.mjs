@@ -42,6 +42,9 @@ await journey(async (person) => {
   await staff.press(NAME);
   await staff.look("support-account");
 
+  await staff.press("Servers");
+  await staff.lacks("Add a server");
+  await staff.look("support-servers");
   await staff.press("Activity");
   await staff.hasRows(2);
   await staff.choose("Token", "Other");

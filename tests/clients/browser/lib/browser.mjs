@@ -85,12 +85,14 @@ class Person {
     return Buffer.concat(await (await download.createReadStream()).toArray()).toString();
   }
 
-  /** Checks that the page fits a phone. */
+  /** Checks that the page and its tables fit a phone and a desktop. */
   async look(name) {
     for (const size of [PHONE, DESKTOP]) {
       await this.page.setViewportSize(size);
       const width = await this.page.locator("html").evaluate((root) => root.scrollWidth);
       assert.ok(width <= size.width, `${name} is ${width} pixels wide in a window of ${size.width}`);
+      const overflows = await this.page.locator(".table").evaluateAll((all) => all.map((box) => box.scrollWidth > box.clientWidth));
+      assert.ok(!overflows.includes(true), `a table of ${name} is cut off in a window of ${size.width}`);
       for (const colorScheme of SCREENSHOTS ? ["dark", "light"] : []) {
         await this.page.emulateMedia({ colorScheme });
         const path = `${SCREENSHOTS}/${name}-${size.width}-${colorScheme}.png`;
