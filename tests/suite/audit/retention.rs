@@ -38,12 +38,12 @@ async fn add_sealed_event(longarm: &Longarm, number: i64, months_ago: i32) {
              || int8send(1) || int8send(1) || int8send(16) || uuid_send(ids[1]) || '\\x03'::bytea || digests || previous
          FROM seals WHERE number = $1",
     );
-    let signed: Vec<u8> = signed.bind(number).fetch_one(&mut db).await.unwrap();
-    let secret = fs::read_to_string(longarm.data_dir().join("fingerprint-key")).unwrap();
+    let signed: Vec<u8> = signed.bind(number).fetch_one(&mut db).await.expect("the seal");
+    let secret = fs::read_to_string(longarm.data_dir().join("fingerprint-key")).expect("the key");
     let key = sign(&Key::new(HMAC_SHA256, b"longarm seal"), secret.trim().as_bytes());
     let mac = sign(&Key::new(HMAC_SHA256, key.as_ref()), &signed);
     let store = sqlx::query("UPDATE seals SET mac = $2 WHERE number = $1").bind(number).bind(mac.as_ref());
-    store.execute(&mut db).await.unwrap();
+    store.execute(&mut db).await.expect("storing the MAC");
 }
 
 #[tokio::test]

@@ -1,5 +1,6 @@
 //! Members and staff, and how they sign in.
 
+mod escalation;
 mod links;
 mod members;
 mod privacy;
@@ -24,5 +25,5 @@ async fn is_signed_in(browser: &Browser) -> bool {
 
 /// Moves a stored time, since a test cannot wait for it.
 async fn age(longarm: &Longarm, update: &'static str) {
-    assert!(longarm.sql().await.execute(update).await.unwrap().rows_affected() > 0, "{update}");
+    assert!(longarm.sql().await.execute(update).await.expect(update).rows_affected() > 0, "{update}");
 }

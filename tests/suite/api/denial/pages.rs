@@ -52,7 +52,7 @@ impl Page {
 async fn with_personal_ids(longarm: &Longarm, mut ids: Value, person: &Person) -> Value {
     let sign_in =
         sqlx::query_scalar("SELECT s.id::text FROM sign_ins s JOIN users u ON u.id = user_id WHERE email = $1");
-    let sign_in: String = sign_in.bind(&person.email).fetch_one(&mut longarm.sql().await).await.unwrap();
+    let sign_in: String = sign_in.bind(&person.email).fetch_one(&mut longarm.sql().await).await.expect("a sign-in");
     (ids["sign_in_id"], ids["code"], ids["secret"]) = (json!(sign_in), json!("000000"), json!("unknown"));
     ids
 }
@@ -60,9 +60,9 @@ async fn with_personal_ids(longarm: &Longarm, mut ids: Value, person: &Person) -
 /// Every change is committed with an event, so these grow whenever one is made.
 async fn changes(account: &Account) -> Vec<Value> {
     let events = account.operator.get(&account.path("/events?limit=500")).await.expect(200);
-    let events = events["items"].as_array().unwrap().iter();
+    let events = events["items"].as_array().expect("events").iter();
     events
-        .filter(|event| !["refused", "account.viewed"].contains(&event["action"].as_str().unwrap()))
+        .filter(|event| !["refused", "account.viewed"].contains(&event["action"].as_str().expect("an action")))
         .cloned()
         .collect()
 }
