@@ -38,6 +38,10 @@ CREATE TABLE sign_ins (
     -- The account that its pages show.
     account_id uuid,
     second_factor boolean NOT NULL DEFAULT false,
+    -- Made by the operator's link for that account, and so no proof of a right to any other.
+    confined boolean NOT NULL,
+    -- With single sign-on, credentials may have been shown long before.
+    proved_at timestamptz NOT NULL,
     address text NOT NULL,
     browser text NOT NULL,
     created_at timestamptz NOT NULL DEFAULT now(),

@@ -1,8 +1,8 @@
 //! Longarm as its users meet it. One binary, to keep linking short.
 
 mod api;
-mod browser;
 mod audit;
+mod browser;
 mod clients;
 mod cluster;
 mod commands;

@@ -5,11 +5,12 @@ use maud::{Markup, html};
 
 use super::layout;
 use super::page::{Page, redirect};
-use super::sign_in::{AfterSignIn, enter};
+use super::sign_in::{AfterSignIn, enter, sso_link};
 use super::widgets::input;
 use crate::error::{Error, Result};
 use crate::limits::Knock;
 use crate::people::links::{Answers, Link, Purpose};
+use crate::people::sign_ins::Way;
 use crate::people::{invitations, password};
 
 pub fn new_password(page: &Page, label: &str) -> Markup {
@@ -69,7 +70,7 @@ async fn open(page: &Page) -> Result<Link> {
 }
 
 fn signed_in_user(page: &Page) -> Option<crate::fields::UserId> {
-    page.sign_in.as_ref().filter(|sign_in| !sign_in.awaits_code).map(|sign_in| sign_in.user_id)
+    page.sign_in.as_ref().filter(|sign_in| !sign_in.awaits_code && !sign_in.confined).map(|sign_in| sign_in.user_id)
 }
 
 fn takes_password(link: &Link) -> bool {
@@ -89,7 +90,7 @@ pub async fn show(page: &Page) -> Result<Response> {
     let must_sign_in = link.is_known
         && !matches!(link.purpose, Purpose::Reset | Purpose::SignIn)
         && signed_in_user(page) != link.user_id;
-    let back_here = AfterSignIn::Link(page.field("secret").to_owned()).query();
+    let back_here = AfterSignIn::Link(page.field("secret").to_owned());
     let sso = page
         .app()
         .site
@@ -99,10 +100,10 @@ pub async fn show(page: &Page) -> Result<Response> {
     let content = html! {
         @if let Some(email) = &link.email { p { "As " strong { (email) } } }
         @if must_sign_in {
-            a.button.primary.wide href={ "/sign-in" (back_here) } { "Sign in to go on" }
+            a.button.primary.wide href={ "/sign-in" (back_here.query()) } { "Sign in to go on" }
         } @else {
             @if let Some(provider) = sso {
-                a.button.wide href={ "/sso/start" (back_here) } { "Continue with " (provider.name) }
+                a.button.wide href=(sso_link(page, &back_here)) { "Continue with " (provider.name) }
                 p.or { "or" }
             }
             (page.form(&page.path, html! {
@@ -120,6 +121,7 @@ pub async fn redeem(page: &Page) -> Result<Response> {
     let link = open(page).await?;
     let makes_account = matches!(link.purpose, Purpose::SignUp | Purpose::FirstOwner);
     let stays_signed_in = link.purpose != Purpose::SignIn && !takes_password(&link);
+    let way = if link.purpose == Purpose::SignIn { Way::OperatorsLink } else { Way::Link };
     let answers = Answers {
         signed_in_as: signed_in_user(page),
         email: link.email.is_none().then(|| page.parsed("email")).transpose()?,
@@ -129,7 +131,7 @@ pub async fn redeem(page: &Page) -> Result<Response> {
     };
     let (user, account) = link.redeem(&page.by, answers).await?;
     if !stays_signed_in {
-        return enter(page, user, account, "with a link", AfterSignIn::Home).await;
+        return enter(page, user, account, way, AfterSignIn::Home).await;
     }
     // A link that anyone may send must not pass for a recent sign-in.
     if let Some(account) = account {

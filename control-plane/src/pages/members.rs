@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::layout;
 use super::page::{Page, redirect};
+use super::sign_in::{AfterSignIn, unless_recent};
 use super::widgets::{badge, hidden, input, snippet, table};
 use crate::accounts::UpdateAccount;
 use crate::actor::Right;
@@ -93,11 +94,19 @@ fn access_switch(page: &Page) -> Result<Markup> {
 }
 
 pub async fn switch_access(page: &Page) -> Result<Response> {
+    if page.field("stopped") == "false"
+        && let Some(elsewhere) = unless_recent(page, AfterSignIn::Members)?
+    {
+        return Ok(elsewhere);
+    }
     page.read::<UpdateAccount>(json!({ "stopped": page.field("stopped") != "false" })).await?;
     Ok(redirect("/account/members"))
 }
 
 pub async fn invite(page: &Page) -> Result<Response> {
+    if let Some(elsewhere) = unless_recent(page, AfterSignIn::Members)? {
+        return Ok(elsewhere);
+    }
     let mailed = page.perform::<Invite>().await?.mailed;
     Ok(redirect(if mailed { "/account/members?done=mailed" } else { "/account/members?done=unmailed" }))
 }
@@ -108,6 +117,9 @@ pub async fn withdraw(page: &Page) -> Result<Response> {
 }
 
 pub async fn change_role(page: &Page) -> Result<Response> {
+    if let Some(elsewhere) = unless_recent(page, AfterSignIn::Members)? {
+        return Ok(elsewhere);
+    }
     page.perform::<UpdateMember>().await?;
     Ok(redirect("/account/members?done=saved"))
 }

@@ -36,7 +36,7 @@ use self::page::Page;
 use self::routes::Route;
 use crate::app::App;
 use crate::audit::refusals;
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 
 /// Room for a check of a server, whose every stage may run out of time.
 const DEADLINE: Duration = Duration::from_secs(90);
@@ -74,7 +74,10 @@ async fn serve(app: Arc<App>, route: &'static Route, request: Request) -> Respon
     let answer = tokio::time::timeout(DEADLINE, answer(&mut page, route, request)).await;
     let mut response = match answer.unwrap_or_else(|late| Err(Error::database_unavailable(late))) {
         Ok(response) => response,
-        Err(error) => layout::error_page(&page, &error),
+        Err(error) => {
+            note_refusal(&page, route, &error).await;
+            layout::error_page(&page, &error)
+        }
     };
     page.cookies.introduce(&mut response);
     let headers = response.headers_mut();
@@ -95,15 +98,18 @@ async fn answer(page: &mut Page, route: &Route, request: Request) -> Result<Resp
         Ok(response) => return Ok(response),
         Err(error) => error,
     };
-    if let Ok(cx) = page.account()
-        && error.code == Code::Forbidden
-    {
-        refusals::note(&cx.by, Some(cx.account), error.code, route.path).await;
-    }
     // The form comes back with the cause, and with all that was typed.
     let Some(form) = route.form else { return Err(error) };
+    note_refusal(page, route, &error).await;
     let status = error.code.status();
     page.error = Some(error);
     let response = form(page).await?;
     Ok(if response.status().is_redirection() { response } else { (status, response).into_response() })
+}
+
+async fn note_refusal(page: &Page, route: &Route, error: &Error) {
+    if let Some(sign_in) = page.sign_in.as_ref().filter(|_| route.audience != routes::Audience::Anyone) {
+        let account = page.inspected.as_ref().map(|account| account.id).or(sign_in.account_id);
+        refusals::note(&page.by, account, error.code, &format!("{} {}", route.method, route.path)).await;
+    }
 }

@@ -117,6 +117,9 @@ impl Page {
             (Audience::Anyone, ..) | (Audience::Arriving, Some(_), _) => None,
             (_, None, _) => Some(format!("/sign-in{next}")),
             (_, Some(sign_in), _) if sign_in.awaits_code => Some(format!("/sign-in/code{next}")),
+            (Audience::SignedIn, Some(SignIn { confined: true, .. }), _) => {
+                return Err(Code::Forbidden.with("this sign-in came from a link, and is for this account only"));
+            }
             (Audience::SignedIn, ..)
             | (Audience::Member, _, Actor::Member { .. })
             | (Audience::Staff, _, Actor::Staff { .. }) => None,

@@ -9,7 +9,7 @@ use super::page::{Page, redirect};
 use super::sign_in::{AfterSignIn, enter, unless_recent};
 use super::widgets::{ago, badge, input, snippet, table};
 use crate::error::{Code, Error, Result};
-use crate::people::sign_ins::SignIn;
+use crate::people::sign_ins::{SignIn, Way};
 use crate::people::{Email, password, second_factor};
 
 pub async fn show(page: &Page) -> Result<Response> {
@@ -123,7 +123,7 @@ pub async fn change_password(page: &Page) -> Result<Response> {
     let mut change = page.by.change(me.account_id).await?;
     password::set(&mut change, user, password).await?;
     change.commit("password.changed", user.0, "").await?;
-    enter(page, user, me.account_id, "with a new password", AfterSignIn::Security).await
+    enter(page, user, me.account_id, Way::Password, AfterSignIn::Security).await
 }
 
 pub async fn begin_second_factor(page: &Page) -> Result<Response> {

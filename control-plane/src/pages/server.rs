@@ -6,6 +6,7 @@ use maud::{Markup, html};
 use serde_json::json;
 
 use super::page::{Page, redirect};
+use super::sign_in::{AfterSignIn, unless_recent};
 use super::widgets::{badge, hidden, input, sentence, table};
 use super::{layout, servers};
 use crate::actor::Right;
@@ -139,6 +140,11 @@ pub fn pin_form(page: &Page, server: &VisibleServer, key: &HostKey) -> Markup {
 }
 
 pub async fn change(page: &Page) -> Result<Response> {
+    if ["host", "port", "user", "host_key", "forget_host_key"].iter().any(|field| !page.field(field).is_empty())
+        && let Some(elsewhere) = unless_recent(page, AfterSignIn::Home)?
+    {
+        return Ok(elsewhere);
+    }
     let server = page.perform::<UpdateServer>().await?;
     let done = if page.field("host_key").is_empty() { "done=saved" } else { "done=pinned&check" };
     Ok(redirect(&format!("/account/servers/{}?{done}", server.id)))
@@ -150,6 +156,9 @@ pub async fn remove(page: &Page) -> Result<Response> {
 }
 
 pub async fn share(page: &Page) -> Result<Response> {
+    if let Some(elsewhere) = unless_recent(page, AfterSignIn::Home)? {
+        return Ok(elsewhere);
+    }
     let share = page.perform::<CreateShare>().await?;
     Ok(redirect(&format!("/account/servers/{}?done=shared", share.server_id)))
 }

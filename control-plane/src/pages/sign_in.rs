@@ -11,7 +11,7 @@ use crate::error::{Code, Error, Result};
 use crate::fields::{AccountId, UserId};
 use crate::limits::Knock;
 use crate::people::links::{Answers, Link, Purpose};
-use crate::people::sign_ins::{self, SignIn};
+use crate::people::sign_ins::{self, SignIn, Way};
 use crate::people::sso::{self, Flow};
 use crate::people::{new_secret, password, second_factor};
 
@@ -21,6 +21,7 @@ pub enum AfterSignIn {
     Home,
     NewToken,
     Security,
+    Members,
     Link(String),
 }
 
@@ -36,6 +37,7 @@ impl AfterSignIn {
         {
             Some(("link", secret)) => Self::Link(secret.to_owned()),
             _ if word == "token" => Self::NewToken,
+            _ if word == "members" => Self::Members,
             _ if word == "security" => Self::Security,
             _ => Self::Home,
         }
@@ -54,6 +56,7 @@ impl AfterSignIn {
             Self::Home => String::new(),
             Self::NewToken => "token".to_owned(),
             Self::Security => "security".to_owned(),
+            Self::Members => "members".to_owned(),
             Self::Link(secret) => format!("link-{secret}"),
         }
     }
@@ -67,6 +70,7 @@ impl AfterSignIn {
             Self::Home => "/".to_owned(),
             Self::NewToken => "/account/api-tokens/new".to_owned(),
             Self::Security => "/security".to_owned(),
+            Self::Members => "/account/members".to_owned(),
             Self::Link(secret) => format!("/link/{secret}"),
         }
     }
@@ -74,7 +78,7 @@ impl AfterSignIn {
 
 /// Where to send someone whose sign-in is too old to hand out access with.
 pub fn unless_recent(page: &Page, then: AfterSignIn) -> Result<Option<Response>> {
-    Ok((!page.signed_in()?.is_recent).then(|| redirect(&format!("/sign-in{}&done=again", then.query()))))
+    Ok((!page.signed_in()?.is_recent).then(|| redirect(&format!("/sign-in?next={}&done=again", then.word()))))
 }
 
 pub async fn home(page: &Page) -> Result<Response> {
@@ -90,7 +94,7 @@ pub async fn form(page: &Page) -> Result<Response> {
     let email = page.sign_in.as_ref().map_or("", |sign_in| &sign_in.email);
     let content = html! {
         @if let Some(provider) = &site.sso {
-            a.button.wide href={ "/sso/start" (next.query()) } { "Continue with " (provider.name) }
+            a.button.wide href=(sso_link(page, &next)) { "Continue with " (provider.name) }
             p.or { "or" }
         }
         (page.form("/sign-in", html! {
@@ -109,7 +113,7 @@ pub async fn form(page: &Page) -> Result<Response> {
 
 pub async fn with_password(page: &Page) -> Result<Response> {
     let user = password::verify(&page.by, &page.parsed("email")?, page.field("password")).await?;
-    enter(page, user, None, "with a password", AfterSignIn::asked_for(page)).await
+    enter(page, user, None, Way::Password, AfterSignIn::asked_for(page)).await
 }
 
 /// Replaces the browser's sign-in with a new one, for a user who has just proved who they are.
@@ -117,7 +121,7 @@ pub async fn enter(
     page: &Page,
     user: UserId,
     account: Option<AccountId>,
-    way: &str,
+    way: Way,
     next: AfterSignIn,
 ) -> Result<Response> {
     let account = account.or(page.sign_in.as_ref().and_then(|earlier| earlier.account_id));
@@ -166,12 +170,23 @@ pub async fn sign_out(page: &Page) -> Result<Response> {
     Ok(response)
 }
 
+pub fn sso_link(page: &Page, next: &AfterSignIn) -> String {
+    match next {
+        AfterSignIn::Link(_) => format!("/sso/start{}&csrf={}", next.query(), page.csrf_token()),
+        _ => format!("/sso/start{}", next.query()),
+    }
+}
+
 fn provider(page: &Page) -> Result<&sso::Provider> {
     page.app().strangers.count(page.by.visit.address, Knock::SignIn)?;
     page.app().site.sso.as_ref().ok_or_else(|| Error::not_found("single sign-on here"))
 }
 
 pub async fn start_sso(page: &Page) -> Result<Response> {
+    // Accepting an invitation binds the identity for good, so another site must not be able to set that off.
+    if matches!(AfterSignIn::asked_for(page), AfterSignIn::Link(_)) && page.field("csrf") != page.csrf_token() {
+        return Err(Code::Forbidden.with("open the invitation again, and continue from there"));
+    }
     let secret = new_secret()?;
     let url = provider(page)?.authorization_url(page.app(), Flow(&secret), page.sign_in.is_some()).await?;
     let mut response = redirect(url.as_str());
@@ -185,6 +200,7 @@ pub async fn finish_sso(page: &Page) -> Result<Response> {
     let (secret, next) =
         flow.ok_or_else(|| Code::Forbidden.with("that sign-in was not started in this browser. Try again."))?;
     let identity = provider(page)?.identify(page.app(), Flow(secret), page.field("state"), page.field("code")).await?;
+    let way = Way::SingleSignOn { credentials_shown_at: identity.credentials_shown_at };
     let ((user, account), next) = match (sso::user_of(page.app(), &identity).await?, AfterSignIn::parse(next)) {
         (Some(user), next) => ((user, None), next),
         (None, AfterSignIn::Link(secret)) => {
@@ -195,7 +211,7 @@ pub async fn finish_sso(page: &Page) -> Result<Response> {
         }
         (None, _) => return Err(stranger()),
     };
-    let mut response = enter(page, user, account, "with single sign-on", next).await?;
+    let mut response = enter(page, user, account, way, next).await?;
     page.cookies.set(&mut response, cookies::SSO, "", Duration::ZERO);
     Ok(response)
 }

@@ -20,7 +20,10 @@ pub struct SignIn {
     pub has_second_factor: bool,
     /// The user has a second factor, and has not shown it yet. Such a sign-in may do nothing else.
     pub awaits_code: bool,
+    is_new: bool,
     pub is_recent: bool,
+    /// The user has other accounts, which this sign-in must not see or affect.
+    pub confined: bool,
     last_seen_is_stale: bool,
     pub account_id: Option<AccountId>,
     pub account_name: Option<String>,
@@ -39,8 +42,21 @@ pub struct Browser {
     pub last_seen_at: DateTime<Utc>,
 }
 
+/// How a user has shown who they are.
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
+pub enum Way {
+    #[strum(to_string = "with a password")]
+    Password,
+    #[strum(to_string = "with single sign-on")]
+    SingleSignOn { credentials_shown_at: DateTime<Utc> },
+    #[strum(to_string = "with a link")]
+    Link,
+    #[strum(to_string = "with the operator's link")]
+    OperatorsLink,
+}
+
 /// Always a new sign-in with a new secret, which is returned. Only call this for a user who has proved who they are.
-pub async fn begin(by: &Acting, user: UserId, account: Option<AccountId>, way: &str, browser: &str) -> Result<String> {
+pub async fn begin(by: &Acting, user: UserId, account: Option<AccountId>, way: Way, browser: &str) -> Result<String> {
     let (id, secret) = (SignInId::new(), new_secret()?);
     let who = sqlx::query_as::<_, (String, bool, Option<AccountId>)>(
         "SELECT email, staff, (SELECT account_id FROM members WHERE user_id = users.id ORDER BY account_id = $2 DESC, id LIMIT 1)
@@ -50,8 +66,9 @@ pub async fn begin(by: &Acting, user: UserId, account: Option<AccountId>, way: &
     let by = Acting { actor: if staff { Actor::Staff { email } } else { Actor::Person { email } }, ..by.clone() };
     let mut change = by.change(account).await?;
     sqlx::query(
-        "INSERT INTO sign_ins (id, digest, user_id, account_id, address, browser, expires_at)
-         VALUES ($1, $2, $3, $4, $5, $6, now() + CASE WHEN $7 THEN interval '12 hours' ELSE interval '14 days' END)",
+        "INSERT INTO sign_ins (id, digest, user_id, account_id, address, browser, confined, proved_at, expires_at)
+         VALUES ($1, $2, $3, $4, $5, $6, $8, coalesce($9, now()),
+             now() + CASE WHEN $7 THEN interval '12 hours' ELSE interval '14 days' END)",
     )
     .bind(id)
     .bind(TokenDigest::of(&secret))
@@ -60,9 +77,11 @@ pub async fn begin(by: &Acting, user: UserId, account: Option<AccountId>, way: &
     .bind(by.visit.address.to_string())
     .bind(format!("{browser:.300}"))
     .bind(staff)
+    .bind(way == Way::OperatorsLink)
+    .bind(if let Way::SingleSignOn { credentials_shown_at } = way { Some(credentials_shown_at) } else { None })
     .execute(change.db())
     .await?;
-    change.commit("sign_in.began", id.0, way).await?;
+    change.commit("sign_in.began", id.0, way.into()).await?;
     Ok(secret)
 }
 
@@ -72,20 +91,23 @@ impl SignIn {
         let found = sqlx::query_as::<_, Self>(
             "SELECT s.id, s.user_id, u.email, u.staff, u.password_hash IS NOT NULL AS has_password,
                  u.totp_confirmed AS has_second_factor, u.totp_confirmed AND NOT s.second_factor AS awaits_code,
-                 s.created_at > now() - interval '15 minutes' AS is_recent,
+                 s.created_at > now() - interval '15 minutes' AS is_new,
+                 least(s.created_at, s.proved_at) > now() - interval '15 minutes' AS is_recent,
+                 s.confined AND EXISTS (SELECT FROM members WHERE user_id = u.id AND account_id <> s.account_id) AS confined,
                  s.last_seen_at < now() - interval '1 minute' AS last_seen_is_stale,
                  a.id AS account_id, a.name AS account_name, m.id AS member_id, m.role,
                  coalesce(a.stopped, false) AS stopped, coalesce(a.suspended, false) AS suspended
              FROM sign_ins s
              JOIN users u ON u.id = s.user_id
              LEFT JOIN LATERAL (
-                 SELECT * FROM members WHERE user_id = u.id AND NOT u.staff ORDER BY account_id = s.account_id DESC, id LIMIT 1
+                 SELECT * FROM members WHERE user_id = u.id AND NOT u.staff AND (NOT s.confined OR account_id = s.account_id)
+                 ORDER BY account_id = s.account_id DESC, id LIMIT 1
              ) m ON true
              LEFT JOIN accounts a ON a.id = m.account_id
              WHERE s.digest = $1 AND s.expires_at > now()",
         );
         let found = found.bind(TokenDigest::of(secret)).fetch_optional(&app.db.pool).await?;
-        let found = found.filter(|sign_in| sign_in.is_recent || !sign_in.awaits_code);
+        let found = found.filter(|sign_in| sign_in.is_new || !sign_in.awaits_code);
         if let Some(sign_in) = found.as_ref().filter(|sign_in| sign_in.last_seen_is_stale) {
             sqlx::query("UPDATE sign_ins SET last_seen_at = now() WHERE id = $1")
                 .bind(sign_in.id)

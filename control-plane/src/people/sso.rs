@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Context;
+use chrono::{DateTime, Utc};
 use openidconnect::core::{CoreAuthPrompt, CoreAuthenticationFlow, CoreClient, CoreProviderMetadata};
 use openidconnect::{
     AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet, EndpointSet, HttpRequest,
@@ -30,6 +31,7 @@ pub struct Provider {
 pub struct Identity {
     issuer: String,
     subject: String,
+    pub credentials_shown_at: DateTime<Utc>,
 }
 
 /// One attempt to sign in. Its state, nonce and PKCE verifier all come from a secret that only the browser holds, so
@@ -66,7 +68,9 @@ impl Provider {
         let challenge = PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(flow.value("verifier")));
         let request = client
             .authorize_url(CoreAuthenticationFlow::AuthorizationCode, || state, || nonce)
-            .set_pkce_challenge(challenge);
+            .set_pkce_challenge(challenge)
+            // Asking for any age makes the provider say when credentials were shown.
+            .set_max_age(Duration::from_secs(14 * 86_400));
         Ok(if again { request.add_prompt(CoreAuthPrompt::Login) } else { request }.url().0)
     }
 
@@ -83,7 +87,13 @@ impl Provider {
             let tokens = request.request_async(&|request| fetch(self.http.clone(), request)).await?;
             let token = tokens.id_token().context("it sent no ID token")?;
             let claims = token.claims(&client.id_token_verifier(), &Nonce::new(flow.value("nonce")))?;
-            Ok(Identity { issuer: claims.issuer().to_string(), subject: claims.subject().to_string() })
+            // A provider that ignores max_age gives no such time, and is taken at its word.
+            let credentials_shown_at = claims.auth_time().unwrap_or_else(|| claims.issue_time());
+            Ok(Identity {
+                issuer: claims.issuer().to_string(),
+                subject: claims.subject().to_string(),
+                credentials_shown_at,
+            })
         };
         identity.await.map_err(failed)
     }
@@ -145,7 +155,16 @@ pub(super) async fn attach_given(
                 return Err(Code::Conflict
                     .with("a user with that e-mail address exists, and has not that identity; invite them"));
             }
-            attach(db, user, &Identity { issuer: issuer.to_string(), subject: subject.to_string() }).await
+            attach(
+                db,
+                user,
+                &Identity {
+                    issuer: issuer.to_string(),
+                    subject: subject.to_string(),
+                    credentials_shown_at: Utc::now(),
+                },
+            )
+            .await
         }
         (None, None) => Ok(()),
         _ => Err(Error::invalid("give both issuer and subject, or neither")),

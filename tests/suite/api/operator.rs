@@ -81,7 +81,7 @@ async fn servers_are_listed_by_name_in_pages_and_by_filter() {
 
     let (mut pages, mut cursor) = (Vec::new(), Value::Null);
     while pages.is_empty() || !cursor.is_null() {
-        let page = token.mcp.call("list_servers", json!({"limit": 3, "cursor": cursor})).await.ok();
+        let page = token.mcp.call("list_servers", json!({"limit": 3.0, "cursor": cursor})).await.ok();
         pages.push(names(&page));
         cursor = page["next"].clone();
     }
