@@ -15,6 +15,7 @@ mod gate;
 mod http;
 mod limits;
 mod mcp;
+mod oauth;
 mod operation;
 mod pages;
 mod people;

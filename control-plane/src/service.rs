@@ -22,7 +22,7 @@ use crate::gate::Revocations;
 use crate::http::Door;
 use crate::people::{second_factor, sign_ins};
 use crate::settings::Settings;
-use crate::{api, http, mcp, pages};
+use crate::{api, http, mcp, oauth, pages};
 
 pub struct Listeners {
     public: TcpListener,
@@ -70,6 +70,7 @@ impl Service {
         chores.spawn(every(Duration::from_secs(3600), app.clone(), |app| bounded(sign_ins::drop_expired(app))));
         chores
             .spawn(every(Duration::from_secs(5), app.clone(), |app| bounded(second_factor::follow_key_rotation(app))));
+        chores.spawn(every(Duration::from_secs(300), app.clone(), |app| bounded(oauth::drop_expired(app))));
         chores.spawn(every(Duration::from_secs(10), app.clone(), |app| {
             app.strangers.forget_the_quiet();
             app.refusals.forget_the_quiet();
@@ -90,7 +91,7 @@ impl Service {
         let door = Arc::new(Door { trusted_proxies: settings.trusted_proxy.clone(), draining: stop.clone() });
         let finished = |routes| api::with_problems(routes).layer(from_fn_with_state(door.clone(), http::observe));
         let public = mcp::routes(app.clone(), &settings.allow_origin).merge(api::public_routes(app.clone()));
-        let public = public.merge(pages::routes(app.clone()));
+        let public = public.merge(pages::routes(app.clone())).merge(oauth::routes(app.clone()));
         let metrics = telemetry.metrics.clone();
         let ops = api::operator::routes(app.clone())
             .merge(health_routes(app.clone(), stop))

@@ -9,6 +9,7 @@ use lettre::message::Mailbox;
 use longarm_executor::process::{Mistakes, network};
 use longarm_executor::secret::Source;
 
+use crate::oauth::documents::{self, Documents};
 use crate::people::mail::Mailer;
 use crate::people::sso::Provider;
 
@@ -55,6 +56,9 @@ pub struct Settings {
     /// What the sign-in button calls that provider
     #[arg(long, env = "LONGARM_OIDC_NAME", default_value = "single sign-on", value_name = "NAME")]
     oidc_name: String,
+
+    #[command(flatten)]
+    oauth: documents::Settings,
 }
 
 pub struct Site {
@@ -65,6 +69,7 @@ pub struct Site {
     pub open_sign_up: bool,
     pub mailer: Option<Mailer>,
     pub sso: Option<Provider>,
+    pub client_documents: Documents,
 }
 
 impl Settings {
@@ -74,6 +79,7 @@ impl Settings {
             mistakes.add("--open-sign-up needs --smtp-url-file, to confirm e-mail addresses");
         }
         Some(Site {
+            client_documents: mistakes.note(self.oauth.check())?,
             product_name: self.product_name.clone(),
             logo: logo?,
             outbound_addresses: self.outbound_address.clone(),

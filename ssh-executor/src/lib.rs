@@ -19,6 +19,7 @@ mod settings;
 mod ssh;
 pub mod telemetry;
 
+pub use egress::Egress;
 pub use host_key::{HostKey, HostKeyError};
 pub use local::LocalExecutor;
 pub use settings::Settings;

@@ -18,7 +18,7 @@ pub use self::endpoint::Endpoint;
 pub use self::problem::with_problems;
 use crate::app::App;
 use crate::http::bearer;
-use crate::tokens::Caller;
+use crate::tokens::{Caller, Marker};
 use crate::tools;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -45,7 +45,7 @@ fn public_endpoints() -> impl Iterator<Item = &'static Endpoint<Caller>> {
 pub fn public_routes(app: Arc<App>) -> Router {
     let authenticate = move |headers: &axum::http::HeaderMap| {
         let (app, token) = (app.clone(), bearer(headers).map(str::to_owned));
-        async move { Caller::authenticate(app, token.as_deref()).await }
+        async move { Caller::authenticate(app, token.as_deref(), &[Marker::Api]).await }
     };
     endpoint::routes(public_endpoints(), authenticate).route("/api/v1/openapi.json", get(Json(Api::Public.document())))
 }

@@ -25,6 +25,7 @@ use crate::people::members::{AddMember, CreateSignInLink, ListMembers, RemoveMem
 use crate::people::staff::{InviteStaff, ListStaff, RemoveStaff};
 use crate::servers::registry::{CreateServer, DeleteServer, GetOwnServer, ListOwnServers, UpdateServer};
 use crate::servers::shares::{AcceptShare, CreateShare, DeleteShare, ListShares};
+use crate::tokens::grants::CreateGrant;
 use crate::tokens::{CreateToken, ListTokens, RevokeToken, TokenDigest};
 
 /// A name such as `servers_create` is also the command `longarm admin servers create`.
@@ -60,6 +61,8 @@ pub static ALL: LazyLock<Vec<Endpoint<Operator>>> = LazyLock::new(|| {
         scoped::<ListTokens>("tokens_list", GET, "/api/v1/accounts/{account_id}/tokens")
             .columns(&["id", "name", "prefix", "scopes", "expires_at", "last_used_at", "revoked_at"]),
         scoped::<RevokeToken>("tokens_revoke", DELETE, "/api/v1/accounts/{account_id}/tokens/{token_id}"),
+
+        scoped::<CreateGrant>("grants_create", POST, "/api/v1/accounts/{account_id}/servers/{server_id}/grants").creates(),
 
         scoped::<ListExecutions>("executions_list", GET, "/api/v1/accounts/{account_id}/executions")
             .columns(&["id", "started_at", "tool", "server_name", "state", "exit_code", "error", "duration_ms"]),

@@ -38,6 +38,8 @@ pub enum Limit {
     LookUps,
     #[strum(to_string = "e-mails")]
     Mails,
+    #[strum(to_string = "token refreshes")]
+    Refreshes,
 }
 
 /// What a call counts as.
@@ -111,7 +113,12 @@ impl Limiter {
             Claim { limit: Limit::Commands, most: allowance.commands_per_minute.0 as usize },
         ];
         let claims = if cost == Cost::Command { &claims[..] } else { &claims[..1] };
-        self.claim(account, claims, "this account may make", "so nothing ran").await
+        let taken = self.claim(account, claims, "this account may make", "so nothing ran").await;
+        if taken.is_err() {
+            let [spread] = longarm_executor::secret::random().unwrap_or_default();
+            tokio::time::sleep(REFUSAL_PAUSE + Duration::from_micros(1500) * spread.into()).await;
+        }
+        taken
     }
 
     /// A limit on somebody other than an account, such as the holder of an e-mail address.
@@ -145,8 +152,6 @@ impl Limiter {
             "{who} {most} {limit} a minute, {so}. Try again in {seconds} seconds; calls made \
              before then count too."
         );
-        let [spread] = longarm_executor::secret::random().unwrap_or_default();
-        tokio::time::sleep(REFUSAL_PAUSE + Duration::from_micros(1500) * spread.into()).await;
         Err(Error { retry_after: Some(Duration::from_secs(seconds)), ..Code::RateLimited.with(message) })
     }
 }

@@ -23,12 +23,15 @@ pub enum Knock {
     BadCredential,
     /// Any attempt at the sign-in pages, good or bad.
     SignIn,
+    /// A registration or an authorization request, each of which is stored.
+    OAuth,
 }
 
 impl Knock {
     fn quota(self) -> Quota {
         let (per_second, burst) = match self {
             Self::NoCredential => (20, 200),
+            Self::OAuth => (2, 200),
             Self::BadCredential | Self::SignIn => (1, 50),
         };
         let nonzero = |count| NonZeroU32::new(count).unwrap_or(NonZeroU32::MIN);

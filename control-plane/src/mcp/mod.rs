@@ -9,7 +9,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Request, State};
-use axum::http::header::{ACCEPT, ORIGIN};
+use axum::http::header::{ACCEPT, ORIGIN, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -24,7 +24,7 @@ use self::handler::Handler;
 use crate::app::App;
 use crate::error::{Code, Result};
 use crate::http::{MOST_BODY_BYTES, bearer, read_json};
-use crate::tokens::Caller;
+use crate::tokens::{Caller, Marker};
 
 /// Marks a request whose answer must be one JSON value, which has no place for progress.
 #[derive(Clone)]
@@ -51,7 +51,13 @@ pub fn routes(app: Arc<App>, other_origins: &[Url]) -> Router {
 
 async fn handle(State(transport): State<Arc<Transport>>, request: Request) -> Result<Response> {
     let (mut head, body) = request.into_parts();
-    let caller = Caller::authenticate(transport.app.clone(), bearer(&head.headers)).await?;
+    let (app, token) = (&transport.app, bearer(&head.headers));
+    let caller = match Caller::authenticate(app.clone(), token, &[Marker::Api, Marker::Access, Marker::Grant]).await {
+        Err(error) if error.code == Code::Unauthenticated => {
+            return Ok(([(WWW_AUTHENTICATE, crate::oauth::challenge(app, token.is_some()))], error).into_response());
+        }
+        caller => caller?,
+    };
     let body = read_json(body, &caller).await?;
     head.extensions.insert(caller);
     let accept = head.headers.get(ACCEPT).and_then(|accept| accept.to_str().ok()).unwrap_or("*/*");

@@ -80,7 +80,8 @@ fn unless_invalid<T>(list: Result<T>) -> Result<Result<T, Markup>> {
 pub async fn records(page: &Page) -> Result<Response> {
     let records =
         unless_invalid(async { page.perform_with::<ListExecutions>(record_filters(page).await?).await }.await)?;
-    let tokens = page.read::<ListTokens>(json!({ "limit": 200, "all_kinds": true })).await?.items;
+    let tokens =
+        page.read::<ListTokens>(json!({ "limit": 200, "kinds": ["api", "oauth", "grant", "dashboard"] })).await?.items;
     let ids: Vec<_> = tokens.iter().map(|token| token.id.to_string()).collect();
     let mut token_options: Vec<_> = [("", "Any")]
         .into_iter()

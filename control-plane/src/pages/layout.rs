@@ -23,8 +23,13 @@ const NOTICES: [(&str, &str); 11] = [
     ("again", "For your safety, sign in again first."),
 ];
 
-const ACCOUNT_TABS: [(&str, &str); 4] =
-    [("/servers", "Servers"), ("/api-tokens", "API tokens"), ("/activity", "Activity"), ("/audit-log", "Audit log")];
+const ACCOUNT_TABS: [(&str, &str); 5] = [
+    ("/servers", "Servers"),
+    ("/assistants", "Connected assistants"),
+    ("/api-tokens", "API tokens"),
+    ("/activity", "Activity"),
+    ("/audit-log", "Audit log"),
+];
 
 /// A page with the navigation. `actions` stand beside the heading.
 pub fn full(page: &Page, title: &str, actions: Markup, content: Markup) -> Response {

@@ -1,8 +1,10 @@
 //! The dashboard and the support console. Pages only translate: every change is an operation that the APIs have too.
 
 mod activity;
+mod assistants;
 mod chart;
 mod client_settings;
+mod consent;
 mod cookies;
 mod layout;
 mod link;

@@ -31,6 +31,7 @@ pub struct Page {
     pub cookies: Cookies,
     pub sign_in: Option<SignIn>,
     pub path: String,
+    pub query: String,
     pub browser: String,
     /// Why the form that was sent is being shown again.
     pub error: Option<Error>,
@@ -58,6 +59,7 @@ impl Page {
             by: Acting { app, visit: Visit::current(), actor: Actor::Person { email: "a visitor".to_owned() } },
             sign_in: None,
             path: request.uri().path().to_owned(),
+            query: request.uri().query().unwrap_or_default().to_owned(),
             browser: browser.to_owned(),
             error: None,
             inspected: None,
@@ -85,7 +87,7 @@ impl Page {
 
         let decode = |bytes: &[u8]| form_urlencoded::parse(bytes).into_owned().collect();
         if route.method == Method::GET {
-            self.fields = decode(head.uri.query().unwrap_or_default().as_bytes());
+            self.fields = decode(self.query.as_bytes());
         } else {
             self.fields = decode(&read_body(body, &Form).await?);
             let is_foreign =

@@ -7,7 +7,10 @@ use axum::response::Response;
 use futures::future::BoxFuture;
 
 use super::page::Page;
-use super::{activity, link, members, reference, security, server, server_check, servers, sign_in, support, tokens};
+use super::{
+    activity, assistants, consent, link, members, reference, security, server, server_check, servers, sign_in, support,
+    tokens,
+};
 use crate::error::Result;
 
 type Handler = for<'a> fn(&'a Page) -> BoxFuture<'a, Result<Response>>;
@@ -58,6 +61,7 @@ pub static ALL: LazyLock<Vec<Route>> = LazyLock::new(|| {
         Anyone POST "/sign-up" => link::ask_to_sign_up | link::sign_up_form;
         Anyone GET "/link/{secret}" => link::show;
         Anyone POST "/link/{secret}" => link::redeem | link::show;
+        Anyone GET "/oauth/authorize" => consent::begin;
         Anyone GET "/api/v1/docs" => reference::show;
 
         Arriving GET "/sign-in/code" => sign_in::code_form;
@@ -87,6 +91,12 @@ pub static ALL: LazyLock<Vec<Route>> = LazyLock::new(|| {
         Member GET "/account/api-tokens/new" => tokens::form;
         Member POST "/account/api-tokens/new" => tokens::create | tokens::form;
         Member POST "/account/api-tokens/{token_id}/revoke" => tokens::revoke | tokens::list;
+        Member GET "/account/assistants" => assistants::list;
+        Member POST "/account/assistants/{token_id}/revoke" => assistants::revoke | assistants::list;
+        Member POST "/account/servers/{server_id}/grants" => assistants::create_grant | server::show;
+        Member GET "/account/consent/{request}" => consent::show;
+        Member POST "/account/consent/{request}" => consent::allow | consent::show;
+        Member POST "/account/consent/{request}/deny" => consent::deny;
         Member GET "/account/activity" => activity::records;
         Member GET "/account/activity/export" => activity::export_records;
         Member GET "/account/activity/{execution_id}" => activity::record;
@@ -106,6 +116,8 @@ pub static ALL: LazyLock<Vec<Route>> = LazyLock::new(|| {
         Staff GET "/support/accounts/{account_id}/servers" => servers::list;
         Staff GET "/support/accounts/{account_id}/api-tokens" => tokens::list;
         Staff POST "/support/accounts/{account_id}/api-tokens/{token_id}/revoke" => tokens::revoke | tokens::list;
+        Staff GET "/support/accounts/{account_id}/assistants" => assistants::list;
+        Staff POST "/support/accounts/{account_id}/assistants/{token_id}/revoke" => assistants::revoke | assistants::list;
         Staff GET "/support/accounts/{account_id}/activity" => activity::records;
         Staff GET "/support/accounts/{account_id}/activity/export" => activity::export_records;
         Staff GET "/support/accounts/{account_id}/activity/{execution_id}" => activity::record;

@@ -164,5 +164,5 @@ pub async fn end_sign_in(page: &Page) -> Result<Response> {
 
 pub async fn switch_account(page: &Page) -> Result<Response> {
     page.signed_in()?.switch_to(&page.by, page.id("account_id")?).await?;
-    Ok(redirect("/"))
+    Ok(redirect(&AfterSignIn::asked_for(page).path()))
 }

@@ -61,6 +61,7 @@ pub async fn render(page: &Page, check: Markup) -> Result<Response> {
                 }
             }
         }
+        @if server.access == Access::Manage && page.may(Right::Member) { (super::assistants::grant_form(page, &url)) }
         @match (&own, shares.first()) {
             (Some(own), _) if !server.serviced && page.may(Right::Servers) => {
                 (settings(page, &url, own, &server))

@@ -23,6 +23,7 @@ pub enum AfterSignIn {
     Security,
     Members,
     Link(String),
+    Consent(String),
 }
 
 impl AfterSignIn {
@@ -36,6 +37,7 @@ impl AfterSignIn {
             .filter(|(_, id)| id.len() <= 64 && id.bytes().all(|byte| byte.is_ascii_alphanumeric()))
         {
             Some(("link", secret)) => Self::Link(secret.to_owned()),
+            Some(("consent", secret)) => Self::Consent(secret.to_owned()),
             _ if word == "token" => Self::NewToken,
             _ if word == "members" => Self::Members,
             _ if word == "security" => Self::Security,
@@ -47,17 +49,20 @@ impl AfterSignIn {
         match path {
             "/account/api-tokens/new" => Self::NewToken,
             path if path.starts_with("/security") => Self::Security,
-            _ => Self::Home,
+            path => path
+                .strip_prefix("/account/consent/")
+                .map_or(Self::Home, |secret| Self::parse(&format!("consent-{secret}"))),
         }
     }
 
-    fn word(&self) -> String {
+    pub fn word(&self) -> String {
         match self {
             Self::Home => String::new(),
             Self::NewToken => "token".to_owned(),
             Self::Security => "security".to_owned(),
             Self::Members => "members".to_owned(),
             Self::Link(secret) => format!("link-{secret}"),
+            Self::Consent(secret) => format!("consent-{secret}"),
         }
     }
 
@@ -65,13 +70,14 @@ impl AfterSignIn {
         if *self == Self::Home { String::new() } else { format!("?next={}", self.word()) }
     }
 
-    fn path(&self) -> String {
+    pub fn path(&self) -> String {
         match self {
             Self::Home => "/".to_owned(),
             Self::NewToken => "/account/api-tokens/new".to_owned(),
             Self::Security => "/security".to_owned(),
             Self::Members => "/account/members".to_owned(),
             Self::Link(secret) => format!("/link/{secret}"),
+            Self::Consent(secret) => format!("/account/consent/{secret}"),
         }
     }
 }

@@ -30,7 +30,7 @@ pub async fn list(page: &Page) -> Result<Response> {
         @if tokens.items.is_empty() {
             (empty("No tokens yet", html! { p { "A token connects one assistant, with just the rights that you tick." } (create) }))
         } @else {
-            (token_table(page, &tokens.items))
+            (token_table(page, &tokens.items, "/api-tokens"))
             (page.pager(tokens.next.as_deref()))
         }
     };
@@ -46,7 +46,7 @@ pub async fn list(page: &Page) -> Result<Response> {
     ))
 }
 
-pub fn token_table(page: &Page, tokens: &[Token]) -> Markup {
+pub fn token_table(page: &Page, tokens: &[Token], list: &str) -> Markup {
     let rows = html! { @for token in tokens {
         @let is_expired = token.expires_at.is_some_and(|at| at <= Utc::now());
         @let is_dead = is_expired || token.revoked_at.is_some();
@@ -71,7 +71,7 @@ pub fn token_table(page: &Page, tokens: &[Token]) -> Markup {
                 @if is_dead {
                     (badge("", if token.revoked_at.is_some() { "Revoked" } else { "Expired" }))
                 } @else if token.can_be_revoked_by(&page.by.actor) {
-                    (page.danger(&page.url(&format!("/api-tokens/{}/revoke", token.id)), "Revoke", &format!("Revoke {}?", token.name)))
+                    (page.danger(&page.url(&format!("{list}/{}/revoke", token.id)), "Revoke", &format!("Revoke {}?", token.name)))
                 }
             }
         }
@@ -81,9 +81,9 @@ pub fn token_table(page: &Page, tokens: &[Token]) -> Markup {
 
 /// `offered` are the scopes to choose from. Running commands is never ticked by default.
 pub fn scope_choice(page: &Page, offered: &[Scope]) -> Markup {
-    let is_ticked = |scope: Scope| match page.error {
-        Some(_) => page.values("scopes").any(|ticked| ticked == scope.to_string()),
-        None => scope == Scope::ServersRead,
+    let is_ticked = |scope: Scope| match page.error.is_some() && page.values("scopes").next().is_some() {
+        true => page.values("scopes").any(|ticked| ticked == scope.to_string()),
+        false => scope == Scope::ServersRead,
     };
     html! {
         fieldset {
@@ -194,7 +194,7 @@ pub async fn create(page: &Page) -> Result<Response> {
         }
         section.card {
             h2 { "Connect your assistant" }
-            (client_settings::for_token(&format!("{}mcp", page.app().public_url), new.token.reveal()))
+            (client_settings::for_token(&crate::oauth::resource(page.app()), new.token.reveal()))
             p { "Then ask it: “List my servers.”" }
         }
         a.button href="/account/api-tokens" { "Done" }

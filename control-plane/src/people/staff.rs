@@ -116,7 +116,7 @@ pub async fn find_accounts(by: &Acting, text: &SearchText) -> Result<Vec<Found>>
              UNION ALL (SELECT DISTINCT account_id, 'server address', NULL::uuid FROM servers WHERE host = $4 LIMIT 50)
              UNION ALL SELECT account_id, 'server id', NULL FROM servers WHERE id = $2
              UNION ALL (SELECT account_id, 'token prefix', NULL FROM tokens
-                        WHERE $1 LIKE 'lga\\_____%' AND prefix BETWEEN left($1, 12) AND rpad(left($1, 12), 12, 'z') LIMIT 50)
+                        WHERE $1 LIKE 'lg_\\_____%' AND prefix BETWEEN left($1, 12) AND rpad(left($1, 12), 12, 'z') LIMIT 50)
              UNION ALL SELECT account_id, 'execution id', id FROM executions WHERE id = $2
              UNION ALL SELECT account_id, 'request id', id FROM executions WHERE request_id = $2 AND ended_at IS NOT NULL
              UNION ALL SELECT account_id, 'request id', id FROM executions WHERE request_id = $2 AND ended_at IS NULL

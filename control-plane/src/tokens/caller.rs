@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
-use super::{Scope, TokenDigest};
+use super::{Marker, Scope, TokenDigest};
 use crate::actor::{Acting, Actor, InAccount, Right};
 use crate::app::App;
 use crate::audit::refusals;
@@ -33,27 +33,45 @@ struct Rights {
 }
 
 impl Rights {
-    async fn of(app: &App, digest: TokenDigest) -> Result<Option<Self>> {
-        let live = "SELECT id, account_id, scopes, server_ids, commands_per_minute, calls_per_minute,
-                coalesce(last_used_at < now() - interval '1 minute', true) AS last_use_is_stale
-            FROM live_tokens WHERE digest = $1";
+    async fn of(app: &App, marker: Marker, digest: TokenDigest) -> Result<Option<Self>> {
+        macro_rules! live_where {
+            ($condition:literal) => {
+                concat!(
+                    "SELECT id, account_id, scopes, server_ids, commands_per_minute, calls_per_minute,
+                         coalesce(last_used_at < now() - interval '1 minute', true) AS last_use_is_stale
+                     FROM live_tokens WHERE ",
+                    $condition
+                )
+            };
+        }
+        let live = match marker {
+            Marker::Access => {
+                live_where!("id = (SELECT token_id FROM oauth_credentials WHERE digest = $1 AND expires_at > now())")
+            }
+            _ => live_where!("digest = $1"),
+        };
         app.db.prompt(|db| sqlx::query_as(live).bind(digest).fetch_optional(db).boxed()).await
     }
 }
 
 impl Caller {
-    pub async fn authenticate(app: Arc<App>, token: Option<&str>) -> Result<Self> {
+    pub async fn authenticate(app: Arc<App>, token: Option<&str>, accepted: &[Marker]) -> Result<Self> {
         let visit = Visit::current();
         let refuse = |knock, cause| app.strangers.refuse(visit.address, knock, cause);
         let token = token
             .ok_or_else(|| refuse(Knock::NoCredential, "send a token in the header 'Authorization: Bearer lga_...'"))?;
-        let digest = TokenDigest::of_presented(token).ok_or_else(|| {
-            refuse(Knock::BadCredential, "this is not a Longarm token, or part of it was lost in copying")
+        let (marker, digest) = TokenDigest::of_presented(token, accepted).ok_or_else(|| {
+            refuse(
+                Knock::BadCredential,
+                "this is not a kind of token that works here, or part of it was lost in copying",
+            )
         })?;
         let turn = app.strangers.turn(visit.address).await?;
-        let Some(rights) = Rights::of(&app, digest).await? else {
+        let Some(rights) = Rights::of(&app, marker, digest).await? else {
             let throttled = app.strangers.count(visit.address, Knock::BadCredential);
-            let known = || sqlx::query_as("SELECT id, account_id FROM tokens WHERE digest = $1").bind(digest);
+            let known = || {
+                sqlx::query_as("SELECT id, account_id FROM tokens WHERE digest = $1 OR id = (SELECT token_id FROM oauth_credentials WHERE digest = $1)").bind(digest)
+            };
             match app.db.prompt(|db| known().fetch_optional(db).boxed()).await? {
                 // A token that once worked always gets its 401, which is what makes a client refresh it.
                 Some((id, account)) => {
@@ -81,7 +99,7 @@ impl Caller {
         let unknowable = TokenDigest::of(&crate::people::new_secret()?);
         let digest =
             digest.bind(TokenId::new()).bind(cx.account).bind(cx.by.actor.member()).bind(email).bind(unknowable);
-        let rights = Rights::of(app, digest.fetch_one(cx.db()).await?).await?;
+        let rights = Rights::of(app, Marker::Api, digest.fetch_one(cx.db()).await?).await?;
         Self::with(
             app.clone(),
             cx.by.visit.clone(),

@@ -1,8 +1,10 @@
 //! API tokens: issuing, listing and revoking them.
 
 mod caller;
+pub mod grants;
 mod scope;
 mod secret;
+mod terms;
 
 use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
@@ -10,19 +12,19 @@ use serde::{Deserialize, Serialize};
 
 pub use self::caller::Caller;
 pub use self::scope::Scope;
-use self::secret::IssuedToken;
-pub use self::secret::TokenDigest;
+pub use self::secret::{IssuedToken, Marker, TokenDigest};
+use self::terms::MOST_LISTED_SERVERS;
+pub use self::terms::{Kind, Terms};
 use crate::actor::{Actor, InAccount, Right};
 use crate::error::{Code, Error, Result};
 use crate::fields::{Cursor, MemberId, Moment, Name, Page, PageSize, ServerId, TokenId};
 use crate::operation::Operation;
 use crate::people::members::Role;
 
-const MOST_LISTED_SERVERS: usize = 1000;
-
 #[derive(Serialize, JsonSchema, sqlx::FromRow)]
 pub struct Token {
     pub id: TokenId,
+    pub kind: Kind,
     pub name: String,
     /// Its first characters, enough to tell which one somebody holds.
     pub prefix: String,
@@ -66,66 +68,23 @@ impl Operation for CreateToken {
     type Context = InAccount;
     type Output = NewToken;
 
-    async fn perform(mut self, cx: &InAccount) -> Result<NewToken> {
-        self.scopes.sort();
-        self.scopes.dedup();
-        if self.expires_at.is_some_and(|expiry| expiry.0 <= Utc::now()) {
-            return Err(Error::invalid("expires_at: that is in the past"));
-        }
-        if let Some(servers) = &mut self.server_ids {
-            servers.sort();
-            servers.dedup();
-            check_server_list(cx, servers, &self.scopes).await?;
-        }
-        let token = IssuedToken::generate()?;
-        let mut change = cx.change(Right::Member).await?;
-        let record: Token = sqlx::query_as(
-            "INSERT INTO tokens (id, account_id, name, digest, prefix, scopes, server_ids, expires_at, member_id, created_by)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) RETURNING *",
-        )
-        .bind(TokenId::new())
-        .bind(cx.account)
-        .bind(self.name)
-        .bind(token.digest())
-        .bind(token.prefix())
-        .bind(self.scopes)
-        .bind(self.server_ids)
-        .bind(self.expires_at)
-        .bind(cx.by.actor.member())
-        .bind(cx.by.actor.kind_and_name().1)
-        .fetch_one(change.db())
-        .await?;
-        let scopes: Vec<_> = record.scopes.iter().map(Scope::to_string).collect();
-        change.commit("token.created", record.id.0, &format!("{} ({})", record.name, scopes.join(", "))).await?;
+    async fn perform(self, cx: &InAccount) -> Result<NewToken> {
+        let Self { name, scopes, server_ids, expires_at } = self;
+        let terms =
+            Terms { kind: Kind::Api, name: &name, scopes, server_ids, expires_at: expires_at.map(|moment| moment.0) };
+        let (token, mut change) = (IssuedToken::generate(Marker::Api)?, cx.change(Right::Member).await?);
+        let record = terms.store(cx, &mut change, Some(&token)).await?;
+        change.commit("token.created", record.id.0, &record.describe()).await?;
         Ok(NewToken { record, token })
     }
-}
-
-async fn check_server_list(cx: &InAccount, servers: &[ServerId], scopes: &[Scope]) -> Result<()> {
-    if !(1..=MOST_LISTED_SERVERS).contains(&servers.len()) {
-        return Err(Error::invalid(format!("server_ids: give 1 to {MOST_LISTED_SERVERS}, or omit it for all servers")));
-    }
-    if scopes.contains(&Scope::ServersWrite) {
-        return Err(Error::invalid("scopes: a token with a server list cannot have servers:write"));
-    }
-    let visible: i64 =
-        sqlx::query_scalar("SELECT count(*) FROM visible_servers WHERE account_id = $1 AND id = ANY ($2)")
-            .bind(cx.account)
-            .bind(servers)
-            .fetch_one(cx.db())
-            .await?;
-    if visible != servers.len() as i64 {
-        return Err(Error::not_found("server"));
-    }
-    Ok(())
 }
 
 /// List an account's tokens, newest first, revoked ones included.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListTokens {
-    /// Also list what else appears as a token in records, such as members' checks from the dashboard.
-    all_kinds: Option<bool>,
+    /// `api` if omitted. The others are OAuth consents, temporary grants, and members' checks from the dashboard.
+    kinds: Option<Vec<Kind>>,
     #[serde(default)]
     cursor: Cursor,
     #[serde(default)]
@@ -138,13 +97,13 @@ impl Operation for ListTokens {
 
     async fn perform(self, cx: &InAccount) -> Result<Page<Token>> {
         let tokens = sqlx::query_as(
-            "SELECT * FROM tokens WHERE account_id = $1 AND (kind = 'api' OR $4)
+            "SELECT * FROM tokens WHERE account_id = $1 AND kind = ANY ($4)
                  AND ($2::uuid IS NULL OR id < $2) ORDER BY id DESC LIMIT $3",
         )
         .bind(cx.account)
         .bind(self.cursor.key::<TokenId>()?)
         .bind(self.limit.rows_to_fetch())
-        .bind(self.all_kinds)
+        .bind(self.kinds.unwrap_or(vec![Kind::Api]))
         .fetch_all(cx.db())
         .await?;
         Ok(self.limit.page(tokens, |token: &Token| token.id))
@@ -178,6 +137,11 @@ impl Operation for RevokeToken {
 }
 
 impl Token {
+    /// For its audit event.
+    pub fn describe(&self) -> String {
+        format!("{} ({})", self.name, self.scopes.iter().map(Scope::to_string).collect::<Vec<_>>().join(", "))
+    }
+
     pub fn can_be_revoked_by(&self, actor: &Actor) -> bool {
         !matches!(actor, Actor::Member { id, role: Role::Member, .. } if Some(*id) != self.member_id)
     }

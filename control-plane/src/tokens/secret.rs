@@ -1,14 +1,29 @@
-//! A token is `lga_`, then 256 random bits and their CRC-32 in lower-case base 32. Only its digest is stored.
+//! A token is a marker such as `lga_`, then 256 random bits and their CRC-32 in lower-case base 32. Only its digest is stored.
 
 use aws_lc_rs::digest::{SHA256, digest};
 use data_encoding::BASE32_DNSSEC;
+use longarm_executor::secret::{Secret, random};
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
 
-const MARKER: &str = "lga_";
 const SHOWN_CHARS: usize = 12;
+
+/// What a secret is for. The digest covers the marker, so one kind cannot be passed off as another.
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
+pub enum Marker {
+    #[strum(to_string = "lga_")]
+    Api,
+    #[strum(to_string = "lgt_")]
+    Grant,
+    #[strum(to_string = "lgo_")]
+    Access,
+    #[strum(to_string = "lgr_")]
+    Refresh,
+    #[strum(to_string = "lgc_")]
+    Code,
+}
 
 // No Debug, Display or SQL encoding: the one way out is the reply that shows it.
 #[derive(Serialize, JsonSchema)]
@@ -19,10 +34,18 @@ pub struct IssuedToken(String);
 pub struct TokenDigest([u8; 32]);
 
 impl IssuedToken {
-    pub fn generate() -> Result<Self> {
-        let random = longarm_executor::secret::random::<32>().map_err(Error::internal)?;
-        let checked = [&random[..], &crc32fast::hash(&random).to_be_bytes()].concat();
-        Ok(Self(format!("{MARKER}{}", BASE32_DNSSEC.encode(&checked))))
+    pub fn generate(marker: Marker) -> Result<Self> {
+        Ok(Self::of(marker, random().map_err(Error::internal)?))
+    }
+
+    /// Always the same for one key and one secret, and unknowable without both.
+    pub fn following(marker: Marker, key: &Secret, secret: &str) -> Self {
+        Self::of(marker, key.derive(&format!("token after {secret}")))
+    }
+
+    fn of(marker: Marker, bits: [u8; 32]) -> Self {
+        let checked = [&bits[..], &crc32fast::hash(&bits).to_be_bytes()].concat();
+        Self(format!("{}{}", <&str>::from(marker), BASE32_DNSSEC.encode(&checked)))
     }
 
     pub fn digest(&self) -> TokenDigest {
@@ -52,10 +75,12 @@ impl TokenDigest {
     }
 
     /// `None` if the checksum fails, which spares the database every mistyped or invented token.
-    pub fn of_presented(token: &str) -> Option<Self> {
-        let checked = BASE32_DNSSEC.decode(token.strip_prefix(MARKER)?.as_bytes()).ok()?;
+    pub fn of_presented(token: &str, accepted: &[Marker]) -> Option<(Marker, Self)> {
+        let (marker, rest) =
+            accepted.iter().find_map(|marker| Some((*marker, token.strip_prefix(<&str>::from(marker))?)))?;
+        let checked = BASE32_DNSSEC.decode(rest.as_bytes()).ok()?;
         let (random, checksum) = checked.split_at_checked(32)?;
-        (checksum == crc32fast::hash(random).to_be_bytes()).then(|| Self::of(token))
+        (checksum == crc32fast::hash(random).to_be_bytes()).then(|| (marker, Self::of(token)))
     }
 }
 
@@ -65,12 +90,12 @@ mod tests {
 
     #[test]
     fn any_one_mistyped_character_fails_the_checksum() {
-        let token = IssuedToken::generate().unwrap();
-        assert!(TokenDigest::of_presented(&token.0) == Some(token.digest()));
+        let token = IssuedToken::generate(Marker::Api).unwrap();
+        assert!(TokenDigest::of_presented(&token.0, &[Marker::Api]) == Some((Marker::Api, token.digest())));
         for place in 0..token.0.len() {
             let mut mistyped = token.0.clone();
             mistyped.replace_range(place..=place, if token.0[place..].starts_with('0') { "1" } else { "0" });
-            assert!(TokenDigest::of_presented(&mistyped).is_none(), "{place}");
+            assert!(TokenDigest::of_presented(&mistyped, &[Marker::Api]).is_none(), "{place}");
         }
     }
 }
