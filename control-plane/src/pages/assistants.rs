@@ -21,12 +21,13 @@ pub async fn list(page: &Page) -> Result<Response> {
     };
     let content = html! {
         @if grants.items.is_empty() {
-            (empty("No assistant is connected yet", how))
+            (empty("No assistant has signed in yet", how))
         } @else {
             (tokens::token_table(page, &grants.items, "/assistants"))
             (page.pager(grants.next.as_deref()))
             @if page.inspected.is_none() { section.card { h2 { "Connect another" } (how) } }
         }
+        p.hint { "Assistants that were given a token of their own are under " a href=(page.url("/api-tokens")) { "API tokens" } "." }
     };
     Ok(layout::full(page, "Connected assistants", html! {}, content))
 }
@@ -63,8 +64,10 @@ pub async fn create_grant(page: &Page) -> Result<Response> {
     let content = html! {
         section.card {
             p.notice.warn { "Copy the token now. It is not shown again" @if let Some(at) = record.expires_at { ", and works until " (time(at)) " UTC" } "." }
-            (snippet("URL", &grant.url))
-            (snippet("Token", token))
+            dl.snippets {
+                dt { "URL" } dd { (snippet("URL", &grant.url)) }
+                dt { "Token" } dd { (snippet("Token", token)) }
+            }
         }
         section.card { h2 { "Connect your assistant" } (client_settings::for_token(&grant.url, token)) }
         a.button href="/account/assistants" { "Done" }

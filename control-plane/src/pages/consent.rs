@@ -64,6 +64,7 @@ pub async fn show(page: &Page) -> Result<Response> {
         }
         (page.form(&url, html! {
             (tokens::scope_choice(page, &request.scopes))
+            p { "Unless you limit it, this applies to every server of the account." }
             (tokens::server_choice(page).await?)
             .actions { button.primary { "Allow" } button formaction={ (url) "/deny" } { "Deny" } }
         }))
