@@ -2,14 +2,14 @@
 //!
 //! A script prints one JSON request a line for what only the fixtures can do, and reads one answer a line.
 
-use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
 use longarm_tests::{Cluster, Longarm, SshHost, text_at};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
+
+use crate::clients::{node, python_path};
 
 const LONGEST_STEP: Duration = Duration::from_secs(300);
 
@@ -53,6 +53,11 @@ impl Stage {
                 let aging = sqlx::query("UPDATE sign_ins SET created_at = created_at - interval '1 hour'");
                 json!(aging.execute(&mut sql).await.expect("aging the sign-ins").rows_affected())
             }
+            "expire_access_tokens" => {
+                let mut sql = self.cluster.as_ref().expect("a cluster").postgres.sql().await;
+                let expiry = sqlx::query("UPDATE oauth_credentials SET expires_at = now() WHERE kind = 'access'");
+                json!(expiry.execute(&mut sql).await.expect("expiring the tokens").rows_affected())
+            }
             "start_host" => json!(self.host.insert(SshHost::start().await).addr().port()),
             "run_at_console" => json!(self.host().sh(&text_at(request, "script")).await),
             "host_fingerprint" => json!(self.host().host_key_fingerprints().await[0]),
@@ -69,13 +74,12 @@ impl Stage {
 }
 
 pub async fn journey(name: &str) {
-    let mut script = Command::new("node")
-        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("clients/browser"))
-        .arg(format!("{name}.mjs"))
+    let mut script = node()
+        .arg(format!("browser/{name}.mjs"))
+        .env("PYTHON", python_path())
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::piped())
-        .kill_on_drop(true)
         .spawn()
         .expect("starting Node.js, which tests/run installs");
     let mut answers = script.stdin.take().expect("a pipe");
@@ -123,4 +127,9 @@ async fn single_sign_on() {
 #[tokio::test]
 async fn support_staff() {
     journey("support").await;
+}
+
+#[tokio::test]
+async fn temporary_access_to_one_server() {
+    journey("temporary-access").await;
 }

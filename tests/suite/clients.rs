@@ -1,23 +1,40 @@
 //! The official MCP clients, in both eras of the protocol. `tests/run` installs them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use longarm_tests::{Visit, target_dir, text_at};
 use serde_json::{Value, json};
 use tokio::process::Command;
 
-const LEGACY: &str = "2025-11-25";
-const MODERN: &str = "2026-07-28";
+use crate::browser::journey;
+
+pub const LEGACY: &str = "2025-11-25";
+pub const MODERN: &str = "2026-07-28";
+
+/// The pinned Node.js, in the directory of the clients.
+pub fn node() -> Command {
+    let mut node = Command::new(target_dir().join("test-tools/node/node_modules/.bin/node"));
+    node.current_dir(directory()).kill_on_drop(true);
+    node
+}
+
+pub fn python_path() -> PathBuf {
+    target_dir().join("test-tools/python/bin/python")
+}
+
+fn directory() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("clients")
+}
 
 fn typescript() -> Command {
-    let mut node = Command::new("node");
+    let mut node = node();
     node.arg("call.mjs");
     node
 }
 
 fn python() -> Command {
-    let mut python = Command::new(target_dir().join("test-tools/python/bin/python"));
-    python.args(["-B", "call.py"]);
+    let mut python = Command::new(python_path());
+    python.current_dir(directory()).args(["-B", "call.py"]);
     python
 }
 
@@ -25,7 +42,6 @@ async fn assert_client_works(mut client: Command, mode: &str, revision: &str) {
     let visit = Visit::start().await;
 
     let output = client
-        .current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("clients"))
         .args([&visit.longarm.public.url("/mcp"), mode])
         .env("LONGARM_TOKEN", &visit.token.secret)
         .output()
@@ -66,4 +82,9 @@ async fn python_legacy() {
 #[tokio::test]
 async fn python_modern() {
     assert_client_works(python(), "auto", MODERN).await;
+}
+
+#[tokio::test]
+async fn from_the_bare_url_through_oauth() {
+    journey("oauth").await;
 }

@@ -14,8 +14,13 @@ export const PASSWORD = "seven quiet lanterns drift";
 export const MARKUP = "<script>alert(1)</script>";
 
 class Person {
-  constructor(page, url) {
-    Object.assign(this, { page, url });
+  constructor(page, url, others) {
+    Object.assign(this, { page, url, others });
+  }
+
+  /** Allows an origin that was not known when the profile was opened. */
+  mayVisit(address) {
+    this.others.push(new URL(address).origin);
   }
 
   open(path) {
@@ -134,9 +139,11 @@ export async function journey(steps) {
     });
     // Chromium also logs the status of a page that refuses a form, which journeys do on purpose.
     const isRefusal = (message) => /status of 4\d\d/.test(message.text()) && documents.has(message.location().url);
-    const logged = () => errors.filter((error) => !isRefusal(error));
+    // It asks every site for an icon, even an OAuth client's listener that has closed.
+    const isOthersIcon = (message) => others.some((other) => message.location().url === `${other}/favicon.ico`);
+    const logged = () => errors.filter((error) => !isRefusal(error) && !isOthersIcon(error));
     pages.push({ page, logged });
-    return new Person(page, url);
+    return new Person(page, url, others);
   }
 
   try {
