@@ -55,7 +55,8 @@ RETURN CASE WHEN error = 'outcome_unknown' THEN 'unknown' WHEN error IS NOT NULL
 CREATE INDEX executions_by_account ON executions (account_id, id) WHERE ended_at IS NOT NULL;
 CREATE INDEX executions_by_server ON executions (server_id, account_id, id, token_id) WHERE ended_at IS NOT NULL;
 CREATE INDEX executions_by_token ON executions (token_id, id) WHERE ended_at IS NOT NULL;
-CREATE INDEX executions_by_fingerprint ON executions (fingerprint, id, server_id) WHERE ended_at IS NOT NULL;
+CREATE INDEX executions_by_fingerprint ON executions (fingerprint, id, server_id, outcome_of(exit_code, error))
+    WHERE ended_at IS NOT NULL;
 CREATE INDEX executions_by_request ON executions (request_id) WHERE ended_at IS NOT NULL;
 CREATE INDEX executions_by_outcome
     ON executions (account_id, outcome_of(exit_code, error), id, server_id, token_id, fingerprint)

@@ -33,9 +33,6 @@ use std::process::ExitCode;
 use clap::Parser;
 use longarm_executor::process;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Lets AI assistants run commands on servers, without ever holding a key
 #[derive(Parser)]
 #[command(name = "longarm", version)]

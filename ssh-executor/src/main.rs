@@ -16,9 +16,6 @@ use longarm_executor::{LocalExecutor, Settings, remote, telemetry};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// How long replicas get to collect the last outcomes, and then to hang up.
 const COLLECTION_WAIT: Duration = Duration::from_secs(15);
 const HANG_UP_WAIT: Duration = Duration::from_secs(2);
