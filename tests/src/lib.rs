@@ -4,6 +4,7 @@
 //! and need root, because each SSH host has mount and PID namespaces of its own.
 
 mod account;
+mod assistant;
 mod cluster;
 mod collector;
 mod http;
@@ -13,6 +14,7 @@ mod mcp;
 mod person;
 mod port;
 mod process;
+mod publisher;
 mod relay;
 mod rude_host;
 mod scripted_host;
@@ -21,6 +23,7 @@ mod visit;
 mod wait;
 
 pub use account::{Account, Server, Token};
+pub use assistant::{Assistant, Connection};
 pub use cluster::{Cluster, ClusterBuilder, Node, Part, Postgres, Proxy, Redis};
 pub use collector::{Collector, Span};
 pub use http::{Http, Reply, text_at};
@@ -30,6 +33,7 @@ pub use mcp::{Mcp, McpReply, REVISIONS, ToolResult};
 pub use person::{Authenticator, Browser, PASSWORD, Person};
 pub use port::ReservedPort;
 pub use process::{Process, binary, target_dir};
+pub use publisher::{Published, Publisher};
 pub use relay::Relay;
 pub use rude_host::RudeHost;
 pub use scripted_host::{ScriptedHost, Step};

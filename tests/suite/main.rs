@@ -6,10 +6,12 @@ mod browser;
 mod clients;
 mod cluster;
 mod commands;
+mod conformance;
 mod connections;
 mod fixtures;
 mod get_server;
 mod launcher;
+mod oauth;
 mod people;
 mod restarts;
 

@@ -3,6 +3,7 @@
 //! The lists come from the running product, so a new one fails here until it has a case.
 
 mod customer;
+mod mcp_only;
 mod operator;
 mod page_cases;
 mod pages;

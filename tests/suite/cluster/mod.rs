@@ -9,7 +9,7 @@ mod load;
 mod observability;
 mod outages;
 mod overload;
-mod privacy;
+pub mod privacy;
 mod rights;
 mod rotation;
 mod routing;

@@ -11,7 +11,7 @@ use super::Scene;
 
 const MARKER: &str = "zebra7marker";
 
-fn holds(dir: &Path, text: &str) -> bool {
+pub fn holds(dir: &Path, text: &str) -> bool {
     Command::new("grep").args(["-rqF", text]).arg(dir).status().expect("running grep").success()
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{belongings, routes};
 
 /// There are more routes than one address may present bad credentials, so later refusals come from the throttle.
-fn is_turned_away(reply: &Reply) -> bool {
+pub fn is_turned_away(reply: &Reply) -> bool {
     reply.status == 401 || (reply.status == 429 && reply.text.contains("attempts have come from this address"))
 }
 
@@ -27,6 +27,7 @@ async fn every_operator_route_needs_the_operator_token_and_stays_in_its_account(
             "servers_create" => json!({"name": "new", "host": "web1.example.com"}),
             "shares_create" => json!({"with_account_id": neighbour.id, "access": "view"}),
             "tokens_create" => json!({"name": "new", "scopes": []}),
+            "grants_create" => json!({"scopes": ["servers:read"]}),
             "members_add" | "invitations_create" => json!({"email": "new@example.com", "role": "owner"}),
             "members_update" => json!({"role": "owner"}),
             "users_reset_password" | "staff_invite" => json!({"email": "staff@example.com"}),

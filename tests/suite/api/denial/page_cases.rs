@@ -19,7 +19,7 @@ pub fn case(route: &str) -> (Who, &'static [(&'static str, &'static str)]) {
     match route {
         "GET /" | "GET /sign-in" | "POST /sign-in" | "GET /sso/start" | "GET /sso/callback" => (Anyone, &[]),
         "GET /forgot-password" | "POST /forgot-password" | "GET /sign-up" | "POST /sign-up" => (Anyone, &[]),
-        "GET /link/{secret}" | "POST /link/{secret}" | "GET /api/v1/docs" => (Anyone, &[]),
+        "GET /link/{secret}" | "POST /link/{secret}" | "GET /api/v1/docs" | "GET /oauth/authorize" => (Anyone, &[]),
 
         "GET /sign-in/code" | "POST /sign-in/code" | "POST /sign-out" => (Arriving, &[]),
 
@@ -38,6 +38,9 @@ pub fn case(route: &str) -> (Who, &'static [(&'static str, &'static str)]) {
         | "POST /account/servers/{server_id}/remove"
         | "GET /account/api-tokens"
         | "GET /account/api-tokens/new"
+        | "GET /account/assistants"
+        | "GET /account/consent/{request}"
+        | "POST /account/consent/{request}/deny"
         | "GET /account/activity"
         | "GET /account/activity/export"
         | "GET /account/activity/{execution_id}"
@@ -46,12 +49,14 @@ pub fn case(route: &str) -> (Who, &'static [(&'static str, &'static str)]) {
         | "GET /account/members" => (Member, &[]),
         "POST /account/servers/new" => (Member, &[("name", "new"), ("host", "web1.example.com")]),
         "POST /account/servers/{server_id}" => (Member, &[("name", "renamed")]),
+        "POST /account/consent/{request}" | "POST /account/servers/{server_id}/grants" => (Member, &[("scopes", "servers:read")]),
         "POST /account/api-tokens/new" => (Member, &[("name", "new"), ("scopes", "servers:read")]),
 
         "POST /account/shares/{share_id}/accept"
         | "POST /account/shares/{share_id}/end"
         // The token is somebody else's.
         | "POST /account/api-tokens/{token_id}/revoke"
+        | "POST /account/assistants/{token_id}/revoke"
         | "POST /account/members/{member_id}/remove"
         | "POST /account/invitations/{invitation_id}/withdraw" => (Owner, &[]),
         "POST /account/servers/{server_id}/shares" => (Owner, &[("with_account_id", "{neighbour_id}"), ("access", "view")]),
@@ -65,6 +70,8 @@ pub fn case(route: &str) -> (Who, &'static [(&'static str, &'static str)]) {
         | "GET /support/accounts/{account_id}/servers"
         | "GET /support/accounts/{account_id}/api-tokens"
         | "POST /support/accounts/{account_id}/api-tokens/{token_id}/revoke"
+        | "GET /support/accounts/{account_id}/assistants"
+        | "POST /support/accounts/{account_id}/assistants/{token_id}/revoke"
         | "GET /support/accounts/{account_id}/activity"
         | "GET /support/accounts/{account_id}/activity/export"
         | "GET /support/accounts/{account_id}/activity/{execution_id}"

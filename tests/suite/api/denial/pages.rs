@@ -1,9 +1,10 @@
 //! The dashboard and the support console.
 
-use longarm_tests::{Account, Authenticator, Browser, Longarm, PASSWORD, Person, Reply, Visit};
+use longarm_tests::{Account, Assistant, Authenticator, Browser, Longarm, PASSWORD, Person, Reply, Visit};
 use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
+use super::mcp_only::mcp_only_tokens;
 use super::page_cases::{Who, case};
 use super::{belongings, filled};
 use crate::api::run_longarm;
@@ -57,6 +58,12 @@ async fn with_personal_ids(longarm: &Longarm, mut ids: Value, person: &Person) -
     ids
 }
 
+/// The secret of a new request for consent.
+async fn consent_request(longarm: &Longarm) -> Value {
+    let page = Assistant::register(&longarm.public).await.consent_page(&Browser::new(&longarm.public)).await;
+    json!(page.rsplit('/').next())
+}
+
 /// Every change is committed with an event, so these grow whenever one is made.
 async fn changes(account: &Account) -> Vec<Value> {
     let events = account.operator.get(&account.path("/events?limit=500")).await.expect(200);
@@ -85,7 +92,9 @@ async fn every_page_refuses_all_but_its_audience() {
         assert_eq!(browser.sign_in(&person.email, PASSWORD).await.location(), "/sign-in/code");
         awaiting_codes.push(browser);
     }
-    let ids = with_personal_ids(longarm, belongings(&visit, &account, &visit.account).await, &owner).await;
+    let mut ids = with_personal_ids(longarm, belongings(&visit, &account, &visit.account).await, &owner).await;
+    ids["request"] = consent_request(longarm).await;
+    let mcp_only = mcp_only_tokens(&visit).await;
     let (anonymous, before) = (Browser::new(public), changes(&account).await);
 
     for page in pages().await {
@@ -106,8 +115,11 @@ async fn every_page_refuses_all_but_its_audience() {
         if page.who == Who::Anyone {
             continue;
         }
-        let by_token = page.request(&anonymous, &ids, None).bearer_auth(&visit.token.secret);
-        for reply in [page.open(&anonymous, &ids).await, Reply::to(by_token).await] {
+        let mut replies = vec![page.open(&anonymous, &ids).await];
+        for token in mcp_only.iter().chain([&visit.token.secret]) {
+            replies.push(Reply::to(page.request(&anonymous, &ids, None).bearer_auth(token)).await);
+        }
+        for reply in replies {
             assert_eq!(reply.location().split('?').next(), Some("/sign-in"), "{route}");
         }
         if page.who == Who::Arriving {
@@ -129,10 +141,13 @@ async fn every_page_refuses_all_but_its_audience() {
                 }
             }
             Who::SignedIn if !route.contains('{') => {}
-            _ if route.contains('{') => sees_no_page.extend([&staff, &new_staff, &stranger]),
+            // A request for consent belongs to no account until it is answered.
+            _ if route.contains('{') && !route.contains("{request}") => {
+                sees_no_page.extend([&staff, &new_staff, &stranger])
+            }
             _ => {
                 sees_no_page.extend([&staff, &new_staff]);
-                let own_page = page.open(&stranger, &ids).await;
+                let own_page = page.open(&stranger, &json!({"request": consent_request(longarm).await})).await;
                 assert!(own_page.status < 400 && !own_page.text.contains("private-"), "{route}: {own_page:?}");
             }
         }
@@ -177,6 +192,9 @@ async fn every_page_serves_the_least_of_its_audience() {
     let mut ids = belongings(&visit, &account, &visit.account).await;
 
     for (number, page) in pages().await.iter().enumerate().filter(|(_, page)| page.who != Who::Anyone) {
+        if page.route.contains("{request}") {
+            ids["request"] = consent_request(longarm).await;
+        }
         let newcomer;
         let person = match page.who {
             Who::Member => &member,
