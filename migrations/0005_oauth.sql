@@ -19,6 +19,7 @@ CREATE TABLE oauth_requests (
     scopes text[] NOT NULL,
     expires_at timestamptz NOT NULL
 );
+CREATE INDEX oauth_requests_by_expiry ON oauth_requests (expires_at);
 
 -- A consent is a row of tokens, so that one gate, one revocation and one kind of record serve every credential.
 -- These are the secrets that stand for it.
@@ -33,3 +34,4 @@ CREATE TABLE oauth_credentials (
     expires_at timestamptz NOT NULL
 );
 CREATE INDEX oauth_credentials_by_token ON oauth_credentials (token_id);
+CREATE INDEX oauth_credentials_by_expiry ON oauth_credentials (expires_at);

@@ -12,6 +12,8 @@ use crate::people::new_secret;
 use crate::tokens::{IssuedToken, Kind, Marker, Scope, Terms, TokenDigest};
 
 const CODE_LIFE: TimeDelta = TimeDelta::minutes(2);
+/// Anyone can make a request, so past this the oldest make room.
+const MOST_WAITING: i64 = 50_000;
 
 pub enum Begun {
     /// The secret under which the request waits for consent.
@@ -55,7 +57,12 @@ pub async fn begin(by: &Acting, query: &Parameters) -> Result<Begun> {
         }
     };
     let secret = new_secret()?;
-    sqlx::query("INSERT INTO oauth_requests VALUES ($1, $2, $3, $4, $5, $6, $7, now() + interval '15 minutes')")
+    sqlx::query(
+        "WITH crowded_out AS (
+             DELETE FROM oauth_requests WHERE expires_at <= (SELECT expires_at FROM oauth_requests ORDER BY 1 DESC OFFSET $8 LIMIT 1)
+         )
+         INSERT INTO oauth_requests VALUES ($1, $2, $3, $4, $5, $6, $7, now() + interval '15 minutes')",
+    )
         .bind(TokenDigest::of(&secret))
         .bind(&client.id)
         .bind(&client.name)
@@ -63,6 +70,7 @@ pub async fn begin(by: &Acting, query: &Parameters) -> Result<Begun> {
         .bind(state)
         .bind(challenge)
         .bind(scopes)
+        .bind(MOST_WAITING - 1)
         .execute(&app.db.pool)
         .await?;
     Ok(Begun::Waiting(secret))
@@ -112,7 +120,7 @@ impl Request {
         let (redirect, code) = (self.redirect()?, IssuedToken::generate(Marker::Code)?);
         // It lasts no longer than its code, until that is redeemed.
         let expires_at = Some(Utc::now() + CODE_LIFE);
-        let name = format!("{} ({})", self.client_name, redirect.host());
+        let name = self.label(&redirect);
         let mut change = cx.change(Right::Member).await?;
         self.spend(change.db()).await?;
         let grant = Terms { kind: Kind::Oauth, name: &name, scopes, server_ids, expires_at }
@@ -135,8 +143,13 @@ impl Request {
     pub async fn deny(self, cx: &InAccount) -> Result<String> {
         let (redirect, mut change) = (self.redirect()?, cx.change(Right::Protect).await?);
         self.spend(change.db()).await?;
-        change.commit("assistant.denied", cx.account.0, &format!("{} ({})", self.client_name, redirect.host())).await?;
+        change.commit("assistant.denied", cx.account.0, &self.label(&redirect)).await?;
         Ok(answer(&cx.by.app, &redirect, self.state.as_deref(), &[("error", "access_denied")]))
+    }
+
+    /// The host comes first, where a name that the client chose cannot imitate it or push it out of sight.
+    fn label(&self, redirect: &RedirectUri) -> String {
+        format!("{}: {}", redirect.host(), self.client_name)
     }
 
     async fn spend(&self, db: &mut sqlx::PgConnection) -> Result<()> {

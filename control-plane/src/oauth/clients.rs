@@ -99,7 +99,19 @@ pub async fn find(app: &App, id: &str) -> Result<Client> {
     let url = url.ok_or_else(|| {
         Error::invalid("this client is not registered, or no longer. Remove the connector from it, and add it again.")
     })?;
-    let (client, keep_for) = documents.fetch(url).await?;
+    // Strangers can keep the fetcher busy, or get it blocked. A document that someone consented to outlasts both.
+    let is_recent =
+        sqlx::query_scalar("SELECT expires_at > now() - interval '1 day' FROM oauth_clients WHERE id = $1 AND used");
+    let is_recent: Option<bool> = is_recent.bind(id).fetch_optional(&app.db.pool).await?;
+    let (client, keep_for) = match documents.fetch(url, is_recent.is_some()).await {
+        Err(_) if is_recent == Some(true) => {
+            return Ok(sqlx::query_as("SELECT * FROM oauth_clients WHERE id = $1")
+                .bind(id)
+                .fetch_one(&app.db.pool)
+                .await?);
+        }
+        fetched => fetched?,
+    };
     sqlx::query(
         "INSERT INTO oauth_clients (id, name, redirect_uris, expires_at) VALUES ($1, $2, $3, now() + $4)
          ON CONFLICT (id) DO UPDATE SET name = $2, redirect_uris = $3, expires_at = excluded.expires_at",
@@ -115,10 +127,10 @@ pub async fn find(app: &App, id: &str) -> Result<Client> {
 
 /// A registration outlives the grants made to it, so that its client can come back for another.
 pub async fn keep(db: &mut sqlx::PgConnection, id: &str) -> Result<()> {
-    if !is_document(id) {
-        let keep =
-            sqlx::query("UPDATE oauth_clients SET used = true, expires_at = now() + interval '1 year' WHERE id = $1");
-        keep.bind(id).execute(db).await?;
-    }
+    let keep = sqlx::query(
+        "UPDATE oauth_clients SET used = true, expires_at = CASE WHEN $2 THEN expires_at ELSE now() + interval '1 year' END
+         WHERE id = $1 AND NOT (used AND $2)",
+    );
+    keep.bind(id).bind(is_document(id)).execute(db).await?;
     Ok(())
 }

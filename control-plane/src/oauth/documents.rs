@@ -58,7 +58,8 @@ pub struct Documents {
     authorities: Vec<reqwest::Certificate>,
     /// Made at first use, so that a machine with no CA certificates can still start.
     http: OnceLock<reqwest::Client>,
-    fetches: Semaphore,
+    new_fetches: Semaphore,
+    known_fetches: Semaphore,
     failures: Mutex<HashMap<Url, Instant>>,
 }
 
@@ -89,7 +90,8 @@ impl Settings {
             guard: Arc::new(Guard(Arc::new(Egress::new(self.oauth_allow_network.clone())))),
             authorities: authorities.next().transpose().context("--oauth-ca-file")?.unwrap_or_default(),
             http: OnceLock::new(),
-            fetches: Semaphore::new(FETCHES_AT_ONCE),
+            new_fetches: Semaphore::new(FETCHES_AT_ONCE),
+            known_fetches: Semaphore::new(FETCHES_AT_ONCE),
             failures: Mutex::default(),
         })
     }
@@ -118,7 +120,7 @@ impl Documents {
     }
 
     /// The client, and how long it may be cached.
-    pub(super) async fn fetch(&self, url: Url) -> Result<(Client, Duration)> {
+    pub(super) async fn fetch(&self, url: Url, is_known: bool) -> Result<(Client, Duration)> {
         let failed = || {
             Code::Unavailable
                 .with("the client's description could not be fetched from its maker. Try again in a moment.")
@@ -127,7 +129,8 @@ impl Documents {
         if self.failures.lock().contains_key(&url) {
             return Err(failed());
         }
-        let _turn = self.fetches.try_acquire().map_err(|_| failed())?;
+        let lane = if is_known { &self.known_fetches } else { &self.new_fetches };
+        let _turn = lane.try_acquire().map_err(|_| failed())?;
         self.download(&url).await.map_err(|cause| {
             tracing::warn!(host = url.host_str(), cause = %cause.root_cause(), "cannot use a client's metadata document");
             self.failures.lock().insert(url, Instant::now());

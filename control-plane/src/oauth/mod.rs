@@ -163,12 +163,14 @@ impl Parameters {
 }
 
 pub async fn drop_expired(app: &App) -> Result<()> {
-    sqlx::query(
-        "WITH clients AS (DELETE FROM oauth_clients WHERE expires_at < now()),
-             requests AS (DELETE FROM oauth_requests WHERE expires_at < now())
-         DELETE FROM oauth_credentials WHERE expires_at < now() - interval '1 day'",
-    )
-    .execute(&app.db.pool)
-    .await?;
+    for batch in [
+        "DELETE FROM oauth_requests WHERE expires_at < now()",
+        // A document that someone consented to is remembered past its time: see `clients::find`.
+        "DELETE FROM oauth_clients WHERE expires_at < now() - used::int * interval '1 year'",
+        "DELETE FROM oauth_credentials WHERE digest IN
+             (SELECT digest FROM oauth_credentials WHERE expires_at < now() - interval '1 day' LIMIT 10000)",
+    ] {
+        while sqlx::query(batch).execute(&app.db.pool).await?.rows_affected() >= 10_000 {}
+    }
     Ok(())
 }

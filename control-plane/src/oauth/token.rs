@@ -11,7 +11,7 @@ use sqlx::PgConnection;
 use super::{Parameters, RedirectUri, Refusal, clients, scope_text, small_body};
 use crate::actor::{Acting, Actor};
 use crate::app::App;
-use crate::error::Result;
+use crate::error::{Code, Result};
 use crate::fields::{AccountId, TokenId};
 use crate::http::Visit;
 use crate::limits::{Knock, Limit};
@@ -35,6 +35,7 @@ struct Credential {
     /// A client's processes share a refresh token, and retry when a reply is lost.
     is_in_grace: bool,
     is_alive: bool,
+    is_paused: bool,
 }
 
 impl Credential {
@@ -42,7 +43,8 @@ impl Credential {
         let credential = sqlx::query_as(
             "SELECT c.token_id, t.account_id, t.name, t.scopes, c.client_id, c.redirect_uri, c.challenge,
                  c.used_at IS NOT NULL AS is_used, coalesce(c.used_at > now() - interval '2 minutes', false) AS is_in_grace,
-                 c.expires_at > now() AND t.expires_at > now() AND t.revoked_at IS NULL AS is_alive
+                 c.expires_at > now() AND t.expires_at > now() AND t.revoked_at IS NULL AS is_alive,
+                 (SELECT suspended OR stopped FROM accounts WHERE id = t.account_id) AS is_paused
              FROM oauth_credentials c JOIN tokens t ON t.id = c.token_id WHERE c.digest = $1 FOR NO KEY UPDATE",
         );
         Ok(credential.bind(digest).fetch_optional(db).await?)
@@ -80,6 +82,26 @@ fn invalid_grant(cause: &str) -> Refusal {
     Refusal::new("invalid_grant", cause)
 }
 
+/// A retry gets the family's one unspent refresh token, whichever key made it. So a thief cannot split off a family of
+/// their own, and a late process does not overwrite its client's store with a spent token.
+async fn newest_successor(app: &App, db: &mut PgConnection, spent: &str) -> Result<IssuedToken, Refusal> {
+    let mut spent = spent.to_owned();
+    'family: loop {
+        for key in app.keys.fingerprint.all().iter() {
+            let next = IssuedToken::following(Marker::Refresh, key, &spent);
+            match Credential::lock(db, next.digest()).await? {
+                Some(stored) if stored.is_used => {
+                    next.reveal().clone_into(&mut spent);
+                    continue 'family;
+                }
+                Some(_) => return Ok(next),
+                None => {}
+            }
+        }
+        return Err(invalid_grant("it has been used"));
+    }
+}
+
 pub async fn exchange(app: Arc<App>, body: Body) -> Result<Json<Value>, Refusal> {
     let form = Parameters::parse(&small_body(body).await?);
     let (marker, secret) = match form.required("grant_type")? {
@@ -94,9 +116,11 @@ pub async fn exchange(app: Arc<App>, body: Body) -> Result<Json<Value>, Refusal>
     };
     let (client_id, address) = (form.required("client_id")?, Visit::current().address);
     form.check_resource(&app)?;
-    let unknown = || match app.strangers.count(address, Knock::BadCredential) {
-        Ok(()) => invalid_grant("it is unknown, or has expired"),
-        Err(throttled) => throttled.into(),
+    // Hosted clients share addresses, and only `invalid_grant` makes one sign in again, so a throttled address is
+    // slowed and still answered.
+    let unknown = || {
+        app.strangers.count(address, Knock::BadCredential).ok();
+        invalid_grant("it is unknown, or has expired")
     };
     let (_, presented) = TokenDigest::of_presented(secret, &[marker]).ok_or_else(unknown)?;
 
@@ -119,8 +143,13 @@ pub async fn exchange(app: Arc<App>, body: Body) -> Result<Json<Value>, Refusal>
     if !credential.is_alive {
         return Err(invalid_grant("it has expired, or was revoked"));
     }
-    // The same successor however often it is asked for, so that a thief cannot split off a family of their own.
-    let refresh = IssuedToken::following(Marker::Refresh, &app.keys.fingerprint.first(), secret);
+    if credential.is_paused {
+        return Err(Code::Unavailable.with("the account is suspended or stopped").into());
+    }
+    let refresh = match credential.is_used {
+        true => newest_successor(&app, &mut db, secret).await?,
+        false => IssuedToken::following(Marker::Refresh, &app.keys.fingerprint.first(), secret),
+    };
     let access = IssuedToken::generate(Marker::Access)?;
     sqlx::query(
         "WITH spent AS (UPDATE oauth_credentials SET used_at = now() WHERE digest = $1 AND used_at IS NULL),

@@ -55,7 +55,8 @@ pub fn grant_form(page: &Page, server_url: &str) -> Markup {
 }
 
 pub async fn create_grant(page: &Page) -> Result<Response> {
-    if let Some(elsewhere) = unless_recent(page, AfterSignIn::Home)? {
+    let back = page.field("server_id").parse().map_or(AfterSignIn::Home, AfterSignIn::Server);
+    if let Some(elsewhere) = unless_recent(page, back)? {
         return Ok(elsewhere);
     }
     let scopes = tokens::chosen_rights(page).await?["scopes"].take();

@@ -24,6 +24,7 @@ pub enum AfterSignIn {
     Members,
     Link(String),
     Consent(String),
+    Server(uuid::Uuid),
 }
 
 impl AfterSignIn {
@@ -38,6 +39,7 @@ impl AfterSignIn {
         {
             Some(("link", secret)) => Self::Link(secret.to_owned()),
             Some(("consent", secret)) => Self::Consent(secret.to_owned()),
+            Some(("server", id)) => id.parse().map_or(Self::Home, Self::Server),
             _ if word == "token" => Self::NewToken,
             _ if word == "members" => Self::Members,
             _ if word == "security" => Self::Security,
@@ -63,6 +65,7 @@ impl AfterSignIn {
             Self::Members => "members".to_owned(),
             Self::Link(secret) => format!("link-{secret}"),
             Self::Consent(secret) => format!("consent-{secret}"),
+            Self::Server(id) => format!("server-{}", id.simple()),
         }
     }
 
@@ -78,6 +81,7 @@ impl AfterSignIn {
             Self::Members => "/account/members".to_owned(),
             Self::Link(secret) => format!("/link/{secret}"),
             Self::Consent(secret) => format!("/account/consent/{secret}"),
+            Self::Server(id) => format!("/account/servers/{id}"),
         }
     }
 }

@@ -66,7 +66,7 @@ pub fn token_table(page: &Page, tokens: &[Token], list: &str) -> Markup {
                 }
             }
             td data-label="Last used" { @if let Some(at) = token.last_used_at { (ago(at)) } @else { "Never" } }
-            td data-label="Expires" { @if let Some(at) = token.expires_at { time datetime=(at.to_rfc3339()) { (at.format("%Y-%m-%d %H:%M")) } } @else { "Never" } }
+            td data-label="Expires" { @if token.revoked_at.is_some() { "–" } @else if let Some(at) = token.expires_at { time datetime=(at.to_rfc3339()) { (at.format("%Y-%m-%d %H:%M")) } } @else { "Never" } }
             td.end {
                 @if is_dead {
                     (badge("", if token.revoked_at.is_some() { "Revoked" } else { "Expired" }))

@@ -78,6 +78,8 @@ impl Caller {
                     let by = Acting { app: app.clone(), visit, actor: Actor::Token { id, servers: None } };
                     refusals::note(&by, Some(account), Code::Unauthenticated, "a token that no longer works").await;
                 }
+                // Spent access tokens are forgotten after a day, and their clients need the 401 too.
+                None if marker == Marker::Access => {}
                 None => throttled?,
             }
             return Err(Code::Unauthenticated

@@ -61,7 +61,7 @@ await journey(async (person) => {
     assert.equal(consents, 1, `${name} needed a browser to refresh`);
 
     await owner.open("/account/activity");
-    assert.equal(await owner.row(`${name} (127.0.0.1)`).count(), 2);
+    assert.equal(await owner.row(`127.0.0.1: ${name}`).count(), 2);
     // Only the Python client has a call that revokes.
     await assistant.revoke?.();
     await owner.press("Connected assistants");

@@ -98,3 +98,18 @@ async fn a_private_address_is_not_dialled_even_if_its_host_is_allowed_and_a_pinn
     Assistant::known_as(&scene.cluster.public, GOOD, REDIRECT).consent_page(&browser).await;
     assert_eq!(publisher.connections().await, 1, "the guard alone was in the way");
 }
+
+#[tokio::test]
+async fn a_document_that_was_consented_to_outlasts_failed_fetches_by_a_day() {
+    let publisher = Publisher::start(&[page(GOOD)]).await;
+    let cluster = with_loopback_allowed().replica_flag("--oauth-client-host", "allowed.test");
+    let scene = Scene::reading_from(&publisher, cluster).await;
+    Assistant::known_as(&scene.cluster.public, GOOD, REDIRECT).connect(&scene.owner, EVERYTHING).await;
+
+    // The publisher has no such page.
+    let missing = "https://allowed.test/good.json.gone";
+    scene.age("UPDATE oauth_clients SET id = id || '.gone', expires_at = now() WHERE id LIKE 'https:%'").await;
+    assert!(ask(&scene, missing).await.location().starts_with("/account/consent/"));
+    scene.age("UPDATE oauth_clients SET expires_at = expires_at - interval '1 day'").await;
+    assert_dead_end(&ask(&scene, missing).await, 503, "could not be fetched");
+}

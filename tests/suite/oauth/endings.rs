@@ -48,11 +48,11 @@ async fn records_and_the_dashboard_name_the_client_across_refreshes() {
     for connection in [first, second] {
         connection.mcp.run(&server, "true").await.stdout();
         let record = scene.account.last_closed_record().await;
-        assert_eq!(record["token_name"], "Helpmate (127.0.0.1)");
+        assert_eq!(record["token_name"], "127.0.0.1: Helpmate");
         assert_eq!(record["token_id"], scene.newest_grant().await);
     }
     until("its last use shows", async || !is_unused().await).await;
     for page in ["assistants", "activity", "audit-log"] {
-        assert!(scene.owner.get(&format!("/account/{page}")).await.page().contains("Helpmate (127.0.0.1)"), "{page}");
+        assert!(scene.owner.get(&format!("/account/{page}")).await.page().contains("127.0.0.1: Helpmate"), "{page}");
     }
 }

@@ -42,7 +42,7 @@ async fn replay(revision: &'static str, ways: &[(Value, &[&str])]) {
             let mcp = client.connection(&client.refresh(&first.refresh, &[]).await).mcp.speaking(revision);
             mcp.open().await.result();
             assert_eq!(mcp.run(&server, "echo hello").await.stdout(), "hello\n");
-            assert!(text_at(&account.last_closed_record().await, "token_name").starts_with(&format!("{name} (")));
+            assert!(text_at(&account.last_closed_record().await, "token_name").ends_with(&format!(": {name}")));
         }
     }
 }

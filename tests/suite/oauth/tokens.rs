@@ -70,6 +70,8 @@ async fn a_refresh_token_may_be_retried_for_two_minutes_and_later_revokes_its_fa
         assert!(scene.accepts(&child.access).await);
     }
     let grandchild = first.connection(&first.refresh(&children[0].refresh, &[]).await);
+    let late = second.connection(&second.refresh(&original.refresh, &[]).await);
+    assert!(late.refresh == grandchild.refresh, "a late retry gets the unspent token");
 
     scene.age("UPDATE oauth_credentials SET used_at = used_at - interval '31 seconds'").await;
     assert_eq!(second.refresh(&original.refresh, &[]).await.oauth_error(), "invalid_grant");
@@ -109,4 +111,27 @@ async fn each_secret_works_only_in_its_own_place_and_time() {
 
     scene.age("UPDATE oauth_credentials SET expires_at = expires_at - interval '90 days'").await;
     scene.assert_ended(&renewed).await;
+}
+
+#[tokio::test]
+async fn a_refresh_waits_while_the_account_is_suspended_and_spends_nothing() {
+    let scene = Scene::start().await;
+    let connection = scene.connect().await;
+
+    scene.age("UPDATE accounts SET suspended = true").await;
+    assert_eq!(scene.client.refresh(&connection.refresh, &[]).await.expect(503)["error"], "temporarily_unavailable");
+    assert_eq!(scene.count("SELECT count(used_at) FROM oauth_credentials WHERE kind = 'refresh'").await, 0);
+    scene.age("UPDATE accounts SET suspended = false").await;
+    scene.client.refresh(&connection.refresh, &[]).await.expect(200);
+}
+
+#[tokio::test]
+async fn a_forgotten_token_is_told_to_sign_in_again_even_from_a_throttled_address() {
+    let scene = Scene::start().await;
+    let connection = scene.connect().await;
+
+    scene.age("DELETE FROM oauth_credentials").await;
+    for _ in 0..80 {
+        scene.assert_ended(&connection).await;
+    }
 }
