@@ -70,7 +70,12 @@ impl Service {
         chores.spawn(every(Duration::from_secs(3600), app.clone(), |app| bounded(sign_ins::drop_expired(app))));
         chores
             .spawn(every(Duration::from_secs(5), app.clone(), |app| bounded(second_factor::follow_key_rotation(app))));
-        chores.spawn(every(Duration::from_secs(300), app.clone(), |app| bounded(oauth::drop_expired(app))));
+        let purger = app.clone();
+        chores.spawn(async move {
+            // At start too, for a process that never lasts five minutes. The next round retries a failure.
+            bounded(oauth::drop_expired(&purger)).await.ok();
+            every(Duration::from_secs(300), purger, |app| bounded(oauth::drop_expired(app))).await
+        });
         chores.spawn(every(Duration::from_secs(10), app.clone(), |app| {
             app.strangers.forget_the_quiet();
             app.refusals.forget_the_quiet();

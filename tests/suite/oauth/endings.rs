@@ -56,3 +56,21 @@ async fn records_and_the_dashboard_name_the_client_across_refreshes() {
         assert!(scene.owner.get(&format!("/account/{page}")).await.page().contains("127.0.0.1: Helpmate"), "{page}");
     }
 }
+
+#[tokio::test]
+async fn expired_rows_are_deleted_and_a_live_grant_stays() {
+    let mut scene = Scene::start().await;
+    let connection = scene.connect().await;
+    Assistant::register(&scene.cluster.public).await.consent_page(&scene.owner).await;
+    scene.age("UPDATE oauth_requests SET expires_at = expires_at - interval '2 days'").await;
+    scene.age("UPDATE oauth_clients SET expires_at = expires_at - interval '2 days'").await;
+    scene.age("UPDATE oauth_credentials SET expires_at = expires_at - interval '2 days'").await;
+
+    scene.cluster.replicas[0].crash().await;
+    scene.cluster.replicas[0].start().await;
+    until("only the refresh token is left", async || scene.count("SELECT count(*) FROM oauth_credentials").await == 1)
+        .await;
+    assert_eq!(scene.count("SELECT count(*) FROM oauth_requests").await, 0);
+    assert_eq!(scene.count("SELECT count(*) FROM oauth_clients").await, 1);
+    scene.on_each_replica()[1].refresh(&connection.refresh, &[]).await.expect(200);
+}

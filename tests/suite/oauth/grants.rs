@@ -1,6 +1,6 @@
 //! Temporary grants. The denial matrix shows that they work on `/mcp` only.
 
-use longarm_tests::{Mcp, Person, Reply, Server, text_at};
+use longarm_tests::{Mcp, PASSWORD, Person, Reply, Server, text_at};
 use serde_json::{Value, json};
 
 use super::{EVERYTHING, Scene, assert_ends_a_waiting_call};
@@ -76,4 +76,19 @@ async fn expiry_revocation_and_its_makers_leaving_each_end_a_grants_waiting_call
         .await;
         assert!(!scene.accepts(&token).await, "{way}");
     }
+}
+
+#[tokio::test]
+async fn a_grant_needs_a_recent_sign_in_which_leads_back_to_its_server() {
+    let scene = Scene::start().await;
+    let (owner, (_host, server)) = (&scene.owner, scene.server().await);
+    scene.age("UPDATE sign_ins SET proved_at = now() - interval '1 hour'").await;
+
+    let form = owner.get(from_page(owner, &server, "10").await.location()).await;
+    let next = form.after("name=\"next\" value=\"", '"');
+    let back = owner.post("/sign-in", &[("email", &owner.email), ("password", PASSWORD), ("next", &next)]).await;
+    assert_eq!(back.location(), format!("/account/servers/{}", server.id));
+    assert_eq!(scene.count("SELECT count(*) FROM tokens WHERE prefix LIKE 'lgt%'").await, 0);
+    assert_eq!(from_page(owner, &server, "10").await.status, 200);
+    assert_eq!(scene.count("SELECT count(*) FROM tokens WHERE prefix LIKE 'lgt%'").await, 1);
 }
