@@ -84,6 +84,7 @@ impl Operation for CreateToken {
 #[serde(deny_unknown_fields)]
 pub struct ListTokens {
     /// `api` if omitted. The others are OAuth consents, temporary grants, and members' checks from the dashboard.
+    #[schemars(length(min = 1))]
     kinds: Option<Vec<Kind>>,
     #[serde(default)]
     cursor: Cursor,
@@ -96,6 +97,9 @@ impl Operation for ListTokens {
     type Output = Page<Token>;
 
     async fn perform(self, cx: &InAccount) -> Result<Page<Token>> {
+        if self.kinds.as_ref().is_some_and(Vec::is_empty) {
+            return Err(Error::invalid("kinds: name at least one, or leave it out"));
+        }
         let tokens = sqlx::query_as(
             "SELECT * FROM tokens WHERE account_id = $1 AND kind = ANY ($4)
                  AND ($2::uuid IS NULL OR id < $2) ORDER BY id DESC LIMIT $3",

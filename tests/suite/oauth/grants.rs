@@ -31,6 +31,10 @@ async fn a_grant_reaches_one_server_for_an_hour_at_most() {
     ] {
         assert_eq!(by_operator(&scene, &web, fields).await.problem(), (400, "invalid_input".to_owned()));
     }
+    assert_eq!(
+        cluster.operator.get(&account.path("/tokens?kinds=")).await.problem(),
+        (400, "invalid_input".to_owned())
+    );
     assert_eq!(from_page(owner, &web, "61").await.status, 400);
     assert_eq!(from_page(owner, &viewed, "60").await.status, 404);
 
