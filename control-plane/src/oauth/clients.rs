@@ -24,6 +24,15 @@ pub struct Client {
     pub redirect_uris: Vec<String>,
 }
 
+#[derive(sqlx::FromRow)]
+struct Stored {
+    #[sqlx(flatten)]
+    client: Client,
+    used: bool,
+    is_fresh: bool,
+    is_recent: bool,
+}
+
 /// Other fields are ignored: real clients list grant types and ways to authenticate that they do not insist on.
 #[derive(Deserialize)]
 pub struct Metadata {
@@ -92,25 +101,21 @@ pub async fn find(app: &App, id: &str) -> Result<Client> {
     }
     // Before the cache, so that a host which is taken off the list is refused at once.
     let url = is_document(id).then(|| documents.allowed_url(id)).transpose()?;
-    let stored = sqlx::query_as("SELECT * FROM oauth_clients WHERE id = $1 AND expires_at > now()").bind(id);
-    if let Some(client) = stored.fetch_optional(&app.db.pool).await? {
-        return Ok(client);
-    }
+    let stored = sqlx::query_as(
+        "SELECT *, expires_at > now() AS is_fresh, expires_at > now() - interval '1 day' AS is_recent
+         FROM oauth_clients WHERE id = $1",
+    );
+    let consented = match stored.bind(id).fetch_optional(&app.db.pool).await? {
+        Some(Stored { client, is_fresh: true, .. }) => return Ok(client),
+        expired => expired.filter(|stored| stored.used),
+    };
     let url = url.ok_or_else(|| {
         Error::invalid("this client is not registered, or no longer. Remove the connector from it, and add it again.")
     })?;
     // Strangers can keep the fetcher busy, or get it blocked. A document that someone consented to outlasts both.
-    let is_recent =
-        sqlx::query_scalar("SELECT expires_at > now() - interval '1 day' FROM oauth_clients WHERE id = $1 AND used");
-    let is_recent: Option<bool> = is_recent.bind(id).fetch_optional(&app.db.pool).await?;
-    let (client, keep_for) = match documents.fetch(url, is_recent.is_some()).await {
-        Err(_) if is_recent == Some(true) => {
-            return Ok(sqlx::query_as("SELECT * FROM oauth_clients WHERE id = $1")
-                .bind(id)
-                .fetch_one(&app.db.pool)
-                .await?);
-        }
-        fetched => fetched?,
+    let (client, keep_for) = match documents.fetch(url, consented.is_some()).await {
+        Ok(fetched) => fetched,
+        Err(failure) => return consented.filter(|stored| stored.is_recent).map(|stored| stored.client).ok_or(failure),
     };
     sqlx::query(
         "INSERT INTO oauth_clients (id, name, redirect_uris, expires_at) VALUES ($1, $2, $3, now() + $4)
