@@ -35,6 +35,7 @@ pub fn start(app: &Arc<App>) -> JoinSet<()> {
     every(Revocations::CHECK_EVERY, |app| app.tunnels.check(app).boxed());
     every(seconds(1), |app| bounded(app.sealer.seal(app)));
     every(seconds(1), |app| access::rotation::advance(app).boxed());
+    every(seconds(2), |app| jobs::watch::look_at_due_jobs(app).boxed());
     every(seconds(2), |app| bounded(approvals::erase_expired(app)));
     every(seconds(5), |app| upkeep::sweep(app).boxed());
     every(seconds(5), |app| bounded(second_factor::follow_key_rotation(app)));

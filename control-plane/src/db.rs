@@ -44,6 +44,24 @@ impl Settings {
     }
 }
 
+/// Postgres takes no finer interval than a microsecond.
+pub fn interval(time: Duration) -> Duration {
+    Duration::from_micros(time.as_micros() as u64)
+}
+
+/// Makes amends for a statement that timed out. It may still commit, so they are made again and again, for two minutes or
+/// until `amend` says that it found something to amend.
+pub fn amend_later<F: Future<Output = bool> + Send>(amend: impl Fn() -> F + Send + 'static) {
+    tokio::spawn(async move {
+        for doublings in 0..10 {
+            tokio::time::sleep(Duration::from_millis(125 << doublings)).await;
+            if amend().await {
+                break;
+            }
+        }
+    });
+}
+
 pub struct Db {
     /// For everything that no command waits on.
     pub pool: PgPool,
@@ -120,8 +138,9 @@ impl Db {
     async fn connect(&self) -> sqlx::Result<PgConnection> {
         let mut connection = self.pool.connect_options().connect().await?;
         // A record must be on disk before its command runs, whatever the server's default. Planning these few
-        // statements anew would take longer than running them.
+        // statements anew would take longer than running them. Since plans are kept, none may rely on a table being small.
         let settings = "SELECT set_config('plan_cache_mode', 'force_generic_plan', false),
+            set_config('enable_seqscan', 'off', false), set_config('jit', 'off', false),
             set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), false)";
         sqlx::query(settings).execute(&mut connection).await?;
         Ok(connection)

@@ -33,15 +33,16 @@ pub async fn perform<O: Operation>(cx: &O::Context, arguments: Arguments) -> Res
     }
 }
 
-pub fn parse<T: DeserializeOwned>(mut value: Value) -> Result<T> {
-    // To JSON Schema 3.0 is an integer, and some languages write every number so.
-    for field in value.as_object_mut().into_iter().flat_map(Map::values_mut) {
-        if let Some(number) =
-            field.as_f64().filter(|number| field.is_f64() && number.fract() == 0.0 && number.abs() < 1e15)
-        {
-            *field = (number as i64).into();
-        }
+/// To JSON Schema 3.0 is an integer, and some languages write every number so.
+pub fn whole_number(field: &mut Value) {
+    if let Some(number) = field.as_f64().filter(|number| field.is_f64() && number.fract() == 0.0 && number.abs() < 1e15)
+    {
+        *field = (number as i64).into();
     }
+}
+
+pub fn parse<T: DeserializeOwned>(mut value: Value) -> Result<T> {
+    value.as_object_mut().into_iter().flat_map(Map::values_mut).for_each(whole_number);
     serde_path_to_error::deserialize(value).map_err(|error| {
         // Cut short, since serde quotes the offending value however long it is.
         let (path, cause) = (error.path().to_string(), format!("{:.400}", error.inner().to_string()));

@@ -3,7 +3,9 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use longarm_executor::protocol::{Command, End, KeyId, LONGEST_QUOTED_INPUT, Next, Reading, Reply};
+use longarm_executor::protocol::{
+    Command, Effect, End, FORK_REMEDY, KeyId, LONGEST_QUOTED_INPUT, Next, Reading, Reply, fork_complaint,
+};
 use longarm_executor::quote;
 
 use crate::error::{Code, Error, Result};
@@ -20,6 +22,7 @@ pub struct Script {
     stdin: Option<Vec<u8>>,
     wait: Duration,
     next: Next,
+    effect: Effect,
     most_bytes: usize,
     new_login: bool,
     key: Option<KeyId>,
@@ -31,6 +34,7 @@ impl Script {
             text: PRELUDE.to_owned(),
             stdin: None,
             next: Next::Perhaps,
+            effect: Effect::Anything,
             wait: Duration::from_secs(30),
             most_bytes: 64_000,
             new_login: false,
@@ -68,9 +72,13 @@ impl Script {
         Self { stdin: Some(bytes), ..script }
     }
 
-    /// For a script that only reads, and is followed by another.
-    pub fn first_of_two(self) -> Self {
-        Self { next: Next::AtOnce, ..self }
+    /// Then it is sent again if its login turns out to be dead.
+    pub fn only_reading(self) -> Self {
+        Self { effect: Effect::ReadsOnly, ..self }
+    }
+
+    pub fn followed(self, next: Next) -> Self {
+        Self { next, ..self }
     }
 
     /// It is killed after this long.
@@ -98,6 +106,7 @@ impl Script {
             max_output_chars: self.most_bytes,
             reading: Reading::Bytes,
             next: self.next,
+            effect: self.effect,
             kill_on_timeout: true,
             new_login: self.new_login,
             ..Command::new(self.text, self.wait)
@@ -131,13 +140,26 @@ impl Script {
 
 pub fn output(reply: &Reply) -> Result<Vec<u8>> {
     let (printed, said) = (reply.stdout.bytes(), reply.stderr.bytes());
-    let said = format!("{:.400}", String::from_utf8_lossy(&said).trim());
+    if matches!(reply.end, End::Exited(0) | End::ChildHoldsOutput(0)) {
+        return Ok(printed);
+    }
+    let (printed, said) = (String::from_utf8_lossy(&printed), String::from_utf8_lossy(&said));
+    let refusal = printed.rsplit('\x1e').next().filter(|_| reply.end == End::Exited(REFUSED)).unwrap_or_default();
+    // Whatever else went wrong followed from this.
+    if let Some(complaint) = fork_complaint(&said).or(fork_complaint(refusal)) {
+        let complaint = complaint.rsplit("The server said: ").next().unwrap_or(complaint);
+        let fate = if refusal.contains("nothing ran") {
+            "Nothing ran."
+        } else {
+            "If this was a change, check whether it was made."
+        };
+        return Err(Code::ServerRefused
+            .with(format!("the server cannot start a process ({complaint:.200}). {FORK_REMEDY} {fate}")));
+    }
+    let said = format!("{:.400}", said.trim());
     match reply.end {
-        End::Exited(0) | End::ChildHoldsOutput(0) => Ok(printed),
         End::Exited(REFUSED) => {
-            let printed = String::from_utf8_lossy(&printed);
-            let (code, message) =
-                printed.rsplit('\x1e').next().and_then(|last| last.split_once(' ')).unwrap_or_default();
+            let (code, message) = refusal.split_once(' ').unwrap_or_default();
             // The server is not trusted to pick a code that says anything of Longarm's own.
             let is_its_own = |code: &Code| matches!(code, Code::FileError | Code::Conflict | Code::DirectoryNotAllowed);
             let code = code.parse().ok().filter(is_its_own).unwrap_or(Code::ServerRefused);

@@ -4,18 +4,20 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::oneshot;
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span, warn};
 
 use crate::errand;
 use crate::holdings::Holding;
 use crate::ledger::Entry;
-use crate::protocol::{CHILD_GRACE, End, Failure, FailureKind, Order, Outcome, Reply, Stage};
+use crate::protocol::{CHILD_GRACE, Effect, End, Failure, FailureKind, LAST_START, Order, Outcome, Reply, Stage};
 use crate::ssh::{Channel, Event, Pool, Session, StartError, Status, Visit};
 
 /// How long the channel is kept for a child that still holds the output.
 const CHILD_KEPT_FOR: Duration = Duration::from_secs(3600);
+/// What a deadline leaves for `kill_on_timeout`: SIGKILL follows SIGTERM after 4 s at most.
+const KILL_TIME: Duration = Duration::from_secs(6);
 const LINK_BROKE: &str = "the connection to the server broke while it was running";
 
 pub struct Execution {
@@ -24,6 +26,13 @@ pub struct Execution {
     pub holding: Arc<Holding>,
     /// Cancelled when the executor must let go of everything.
     pub let_go: CancellationToken,
+}
+
+/// How an attempt to start a command failed.
+enum Attempt {
+    NotStarted,
+    /// With the cause, and the time at which the command was sent.
+    Unconfirmed(&'static str, Instant),
 }
 
 /// How far a session has got.
@@ -116,28 +125,33 @@ impl Execution {
             Ok(session) => session,
             Err(failure) => {
                 self.entry.close(Outcome::failed(self.entry.execution, failure.kind));
-                self.holding.change(|state| state.over_at = Some(Instant::now()));
+                self.holding.change(|state| state.fail(failure.kind));
                 let _ = caller.send(Err(failure));
                 return;
             }
         };
-        let Order { assignment, pin, command } = order;
+        let Order { assignment, pin, command, deadline } = order;
         let (wait, kill_on_timeout, kill_children) = (command.wait, command.kill_on_timeout, command.kill_children);
         drop(command);
-        self.holding.change(|state| state.begin(output, sent_at, shell.process.clone()));
+        self.holding.change(|state| state.begin(output, sent_at));
         let holding = self.holding.clone();
         let mut progress = Progress { channel, holding, sent_at, exit: None, output_ended: false, gone: None };
         if let Some(status) = early_exit {
             progress.note(&Event::Exit(status));
         }
 
-        self.capture(&mut progress, wait).instrument(info_span!("ssh.command")).await;
+        let kill_time = if kill_on_timeout { KILL_TIME } else { Duration::ZERO };
+        let last = deadline.map(|deadline| deadline - kill_time.min((deadline - sent_at) / 2));
+        self.capture(&mut progress, wait, last).instrument(info_span!("ssh.command")).await;
         let timed_out = progress.end() == Some(End::TimedOut);
         let left_children = matches!(progress.end(), Some(End::ChildHoldsOutput(_)));
         if (timed_out && kill_on_timeout || left_children && kill_children) && !self.let_go.is_cancelled() {
             self.holding.change(|state| state.cancelled = true);
-            let cancellation = progress.meanwhile(errand::cancel(&visit, shell.process.as_ref())).await;
-            let ended = cancellation.is_confirmed() && timeout(CHILD_GRACE, progress.until_over()).await.is_ok();
+            let kill = async {
+                let cancellation = progress.meanwhile(errand::cancel(&visit, shell.process.as_ref())).await;
+                cancellation.is_confirmed() && timeout(CHILD_GRACE, progress.until_over()).await.is_ok()
+            };
+            let ended = before(deadline, kill).await.unwrap_or(false);
             self.holding.change(|state| state.cancelled = ended);
         }
         self.record(&progress, timed_out);
@@ -147,7 +161,7 @@ impl Execution {
         }
         let _ = caller.send(progress.end().ok_or_else(|| Failure::unknown(LINK_BROKE)).map(|end| {
             self.holding.change(|state| {
-                let (stdout, stderr) = (state.output.stdout.so_far(), state.output.stderr.so_far());
+                let [stdout, stderr] = state.output.so_far();
                 Reply {
                     end: if state.cancelled && timed_out { End::TimedOut } else { end },
                     stdout,
@@ -197,34 +211,73 @@ impl Execution {
         self.record(&progress, timed_out);
     }
 
+    /// Two attempts, of which the second follows only where it can do no harm.
     async fn start(&self, visit: &Visit, order: &Order) -> Result<Session, Failure> {
-        for _ in 0..2 {
-            let shell = tokio::select! {
-                biased;
-                shell = visit.shell(order.command.new_login).instrument(info_span!("ssh.shell")) => shell?,
-                () = self.let_go.cancelled() => return Err(Failure::new(FailureKind::Busy, "Longarm is restarting.")),
-            };
-            self.entry.sending()?;
-            visit.expect_more(order.command.next);
-            match shell.start(&order.command).await {
-                Ok(session) => return Ok(session),
-                Err(StartError::NotStarted) => self.entry.proven_unsent(),
-                // Never retried: the server may be running it, and two upgrades at once can wreck it.
-                Err(StartError::Unknown(cause)) => {
-                    visit.distrust_logins();
-                    return Err(Failure::unknown(cause));
-                }
-            }
+        let first = match self.attempt(visit, order).await? {
+            Ok(session) => return Ok(session),
+            Err(first) => first,
+        };
+        let may_have_started = match first {
+            Attempt::NotStarted => None,
+            Attempt::Unconfirmed(cause, sent_at) => match order.command.effect {
+                Effect::ReadsOnly => None,
+                Effect::Idempotent => Some(cause),
+                Effect::Anything if Box::pin(self.is_proven_unstarted(visit, order, sent_at)).await => None,
+                // The server may be running it, and two upgrades at once can wreck it.
+                Effect::Anything => return Err(Failure::unknown(cause)),
+            },
+        };
+        if may_have_started.is_none() {
+            self.entry.proven_unsent();
         }
-        visit.distrust_logins();
-        Err(Failure::at(Stage::Session, "the shell ended before it had read the command"))
+        let failure = match Box::pin(self.attempt(visit, order)).await {
+            Ok(Ok(session)) => return Ok(session),
+            Ok(Err(Attempt::Unconfirmed(cause, _))) => Failure::unknown(cause),
+            Ok(Err(Attempt::NotStarted)) => {
+                visit.distrust_logins();
+                Failure::at(Stage::Session, "the shell ended before it had read the command")
+            }
+            Err(failure) => failure,
+        };
+        Err(may_have_started.map_or(failure, Failure::unknown))
     }
 
-    /// Reads output until the command is over or its caller's wait is.
-    async fn capture(&self, progress: &mut Progress, wait: Duration) {
+    /// The outer error proves that this attempt started nothing, and that another would do no better.
+    async fn attempt(&self, visit: &Visit, order: &Order) -> Result<Result<Session, Attempt>, Failure> {
+        let shell = visit.shell(order.command.new_login).instrument(info_span!("ssh.shell"));
+        let too_late = || Failure::new(FailureKind::Busy, "the call's time ran out before the server gave a shell.");
+        let shell = tokio::select! {
+            biased;
+            shell = before(order.deadline.map(|deadline| deadline - LAST_START), shell) => shell.ok_or_else(too_late)??,
+            () = self.let_go.cancelled() => return Err(Failure::new(FailureKind::Busy, "Longarm is restarting.")),
+        };
+        self.entry.sending()?;
+        visit.expect_more(order.command.next);
+        self.holding.change(|state| state.process = shell.process().cloned());
+        let sent_at = Instant::now();
+        match shell.start(&order.command, order.deadline).await {
+            Ok(session) => Ok(Ok(session)),
+            Err(StartError::NotStarted) => Ok(Err(Attempt::NotStarted)),
+            Err(StartError::CannotFork(said)) => Err(Failure::cannot_fork(&said)),
+            Err(StartError::Unknown(cause)) => {
+                visit.distrust_logins();
+                Ok(Err(Attempt::Unconfirmed(cause, sent_at)))
+            }
+        }
+    }
+
+    async fn is_proven_unstarted(&self, visit: &Visit, order: &Order, sent_at: Instant) -> bool {
+        let Some(process) = self.holding.change(|state| state.process.clone()) else { return false };
+        let proof = before(order.deadline, errand::prove_unstarted(visit, &process, sent_at));
+        self.let_go.run_until_cancelled(proof).await == Some(Some(true))
+    }
+
+    /// Reads output until the command is over or its caller's wait is, which is at `last` at the latest.
+    async fn capture(&self, progress: &mut Progress, wait: Duration, last: Option<Instant>) {
+        let at_most = |end: Instant| last.map_or(end, |last| last.min(end));
         let mut deadline = std::pin::pin!(sleep(Duration::ZERO));
         let mut let_go = std::pin::pin!(self.let_go.cancelled());
-        deadline.as_mut().reset(progress.exit.map_or(progress.sent_at + wait, |(_, at)| at + CHILD_GRACE));
+        deadline.as_mut().reset(at_most(progress.exit.map_or(progress.sent_at + wait, |(_, at)| at + CHILD_GRACE)));
         while !progress.is_over() {
             let event = tokio::select! {
                 biased;
@@ -234,7 +287,7 @@ impl Execution {
                 () = &mut let_go => return,
             };
             if matches!(event, Event::Exit(_)) && progress.exit.is_none() && !progress.output_ended {
-                deadline.as_mut().reset(Instant::now() + CHILD_GRACE);
+                deadline.as_mut().reset(at_most(Instant::now() + CHILD_GRACE));
             }
             progress.note(&event);
         }
@@ -248,8 +301,17 @@ impl Execution {
                 ended_at: SystemTime::now(),
                 duration: Some(progress.duration()),
                 timed_out,
+                undelivered: false,
                 result: progress.exit_code().ok_or(FailureKind::OutcomeUnknown),
             });
         }
+    }
+}
+
+async fn before<T>(deadline: Option<Instant>, work: impl Future<Output = T>) -> Option<T> {
+    match deadline {
+        Some(deadline) if deadline <= Instant::now() => None,
+        Some(deadline) => timeout_at(deadline, work).await.ok(),
+        None => Some(work.await),
     }
 }

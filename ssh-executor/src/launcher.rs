@@ -32,6 +32,8 @@ const WAIT: &str = concat!(
     // The shell's session, start time and boot id, by which it can be cancelled.
     r#"for longarm in /proc/$$/stat /proc/sys/kernel/random/boot_id; do "#,
     r#"command read -r longarm <$longarm && set -- "$@" "/${longarm##*)}" || :; done; "#,
+    // Open for as long as the command has not started, which another login can see if this one dies.
+    r#"[ -r /proc/$$/statm ] && exec 7</proc/$$/statm; "#,
     r#"command printf "\036longarm ready\n" >&2 || :; "#,
     r#"command printf "\036longarm ready %s\n" "$$ ${BASH_VERSION:+ba}sh${BASH_VERSION:+$BASH_VERSINFO} $*"; set --; "#,
     // Without its own -t, bash's `read` obeys TMOUT, which hardened servers make read-only.
@@ -39,6 +41,7 @@ const WAIT: &str = concat!(
 );
 
 const CHOOSE_SHELL: &str = r#"command -v bash >/dev/null && exec bash --norc -c "$0" bash; exec /bin/sh -c "$0" sh"#;
+const NO_INPUT: &str = "exec </dev/null";
 const RUN: &str = r#"eval "$longarm""#;
 
 /// Only bash has `shopt`, and then carries on itself: a second bash would double the cost of a command.
@@ -80,6 +83,9 @@ impl Ready {
     }
 
     /// The bytes that make this shell run `command`. The end of input must follow them.
+    ///
+    /// Steps that start a process complain on stdout, where a complaint with no second mark before it proves that the
+    /// command did not start.
     pub fn payload(&self, command: &Command) -> Vec<u8> {
         let (text, stdin) = (command.text.expose_secret(), command.stdin.as_ref().map(ExposeSecret::expose_secret));
         if let Some(stdin) = stdin
@@ -90,14 +96,14 @@ impl Ready {
             return [framed.as_bytes(), stdin, end.as_bytes()].concat();
         }
         let group = match stdin.map(feed) {
-            None => group("exec </dev/null", "", text),
+            None => group(NO_INPUT, "", text),
             // A pipeline puts the command in a subshell, which `$$` does not name. Only bash has a way around that.
-            Some(feed) if self.bash => group(&format!("exec < <{feed}"), "", text),
-            Some(feed) => group("exec </dev/null", &format!("{feed} | "), text),
+            Some(feed) if self.bash => group(&format!("{{ exec < <{feed}; }} 2>&1"), "", text),
+            Some(feed) => group(NO_INPUT, &format!("{feed} | "), text),
         };
         self.counted(&group)
             .or_else(|| self.line(&group))
-            .unwrap_or_else(|| format!("eval \"$(command -p cat)\"\n{group}"))
+            .unwrap_or_else(|| format!("{{ longarm=$(command -p cat); }} 2>&1 || exit {GAVE_UP}; {RUN}\n{group}"))
             .into()
     }
 
@@ -118,7 +124,8 @@ impl Ready {
 fn group(take_input: &str, pipe: &str, text: &str) -> String {
     // dash's eval has no `--`, and bash's would take a leading dash for an option.
     let guard = if text.starts_with('-') { "' '" } else { "" };
-    let start = format!(r"{take_input} || exit {GAVE_UP}; unset longarm; command printf '\036longarm started\n'");
+    let start =
+        format!(r"{take_input} || exit {GAVE_UP}; exec 7<&-; unset longarm; command printf '\036longarm started\n'");
     format!("{{ {start}; {pipe}eval {guard}{}; }}", quote(text))
 }
 
@@ -127,11 +134,11 @@ fn group(take_input: &str, pipe: &str, text: &str) -> String {
 fn gather(stdin: &[u8]) -> Option<(String, String)> {
     (stdin.len() > LONGEST_QUOTED_INPUT && memchr::memchr(0, stdin).is_none()).then(|| {
         let end = uuid::Uuid::new_v4().simple().to_string();
-        let feed = format!(r#"(command printf %.{}s "$longarm" &)"#, stdin.len());
+        let feed = format!(r#"(exec 2>/dev/null; command printf %.{}s "$longarm" &)"#, stdin.len());
         // The locale is only for speed, and may be read-only.
         let take =
             format!(r#"longarm=$(command -p cat); [ "${{longarm: -{}}}" = {end} ] && exec < <{feed}"#, end.len());
-        (format!("{{ LC_ALL=C command eval '{take}'; }} 2>/dev/null"), end)
+        (format!("{{ LC_ALL=C command eval '{take}'; }} 2>&1"), end)
     })
 }
 

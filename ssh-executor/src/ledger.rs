@@ -120,6 +120,11 @@ impl Ledger {
         self.book.lock().unstored.len()
     }
 
+    pub fn knows(&self, execution: Uuid) -> bool {
+        let book = self.book.lock();
+        book.states.contains_key(&execution) || execution <= book.last_forgotten
+    }
+
     pub fn withdraw(&self, execution: Uuid) -> bool {
         let mut book = self.book.lock();
         match book.states.get(&execution) {
@@ -174,7 +179,8 @@ impl Ledger {
 impl Entry {
     /// The last moment at which a withdrawal can stop the command.
     pub fn sending(&self) -> Result<(), Failure> {
-        self.change(State::Unsent, State::Sent).then_some(()).ok_or_else(withdrawn)
+        let is_sent = self.change(State::Unsent, State::Sent) || self.change(State::Sent, State::Sent);
+        is_sent.then_some(()).ok_or_else(withdrawn)
     }
 
     /// If its account reaches its cap, the oldest job's token is cancelled to make room.

@@ -17,7 +17,9 @@ use crate::execution::Execution;
 use crate::holdings::Holdings;
 use crate::keys::Keys;
 use crate::ledger::{Entry, Ledger};
-use crate::protocol::{Assignment, Executor, Failure, FailureKind, Frame, KeyId, Look, Order, Outcome, Reply, Settle};
+use crate::protocol::{
+    Assignment, Executor, Failure, FailureKind, Frame, JobId, KeyId, Look, News, Order, Outcome, Reply, Settle,
+};
 use crate::ssh::{Dialer, Pool};
 use crate::{HostKey, Settings};
 
@@ -115,6 +117,7 @@ impl Executor for LocalExecutor {
     }
 
     async fn run(&self, order: Order) -> Result<Reply, Failure> {
+        self.holdings.pause_if_perhaps_resent(&order).await;
         let mut entry = self.admit(&order.assignment)?;
         let waiting = self.holdings.enter(&order);
         let waiting = waiting.inspect_err(|failure| entry.close(Outcome::failed(entry.execution, failure.kind)))?;
@@ -122,7 +125,7 @@ impl Executor for LocalExecutor {
         let (caller, reply) = oneshot::channel();
         self.executions.spawn(Execution { entry, pool, holding, let_go }.run(order, caller).in_current_span());
         let reply = reply.await.unwrap_or_else(|_| Err(Failure::unknown("the executor failed")));
-        waiting.answered(reply.as_ref().is_ok_and(|reply| reply.end.is_running()));
+        waiting.answered(&reply);
         reply
     }
 
@@ -130,12 +133,24 @@ impl Executor for LocalExecutor {
         Ok(self.holdings.look(look).await)
     }
 
+    async fn mark_undelivered(&self, job: JobId) -> Result<bool, Failure> {
+        // An order that is not known may still be on its way.
+        Ok(self.holdings.mark_undelivered(job) || !self.ledger.knows(job.execution))
+    }
+
+    async fn mark_delivered(&self, job: JobId) -> Result<(), Failure> {
+        self.holdings.mark_delivered(job);
+        Ok(())
+    }
+
     async fn withdraw(&self, execution: Uuid) -> Result<bool, Failure> {
         Ok(self.ledger.withdraw(execution))
     }
 
-    async fn settle(&self, request: Settle) -> Result<Vec<Outcome>, Failure> {
-        Ok(self.ledger.settle(&request))
+    async fn settle(&self, request: Settle) -> Result<News, Failure> {
+        let (mut outcomes, undelivered) = (self.ledger.settle(&request), self.holdings.undelivered());
+        outcomes.iter_mut().for_each(|outcome| outcome.undelivered = undelivered.contains(&outcome.execution));
+        Ok(News { outcomes, processes: self.holdings.take_new_processes() })
     }
 
     async fn forget_logins(&self, server_or_owner: Uuid) -> Result<(), Failure> {

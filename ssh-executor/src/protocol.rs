@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use secrecy::{SecretSlice, SecretString};
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use crate::{HostKey, Process};
@@ -28,11 +29,17 @@ pub trait Executor: Send + Sync {
     /// Waits for a job, and reads its output. `None` if this executor does not hold it.
     async fn look(&self, look: Look) -> Result<Option<Reply>, Failure>;
 
+    /// Notes that a waiting caller may never take its result, as if it had hung up. False if it has been answered already.
+    async fn mark_undelivered(&self, job: JobId) -> Result<bool, Failure>;
+
+    /// Takes back that mark, or a hang-up's: the same command is now a deliberate repeat.
+    async fn mark_delivered(&self, job: JobId) -> Result<(), Failure>;
+
     /// Stops an execution from being sent, if that is still possible. True means that it never will be.
     async fn withdraw(&self, execution: Uuid) -> Result<bool, Failure>;
 
-    /// Hands over the outcomes that no replica has stored yet.
-    async fn settle(&self, request: Settle) -> Result<Vec<Outcome>, Failure>;
+    /// Hands over the outcomes that no replica has stored yet, and the processes of commands that have just started.
+    async fn settle(&self, request: Settle) -> Result<News, Failure>;
 
     /// Lets go of the kept logins of a server and those behind it, or of all an account's servers. Running commands go on.
     async fn forget_logins(&self, server_or_owner: Uuid) -> Result<(), Failure>;
@@ -125,6 +132,8 @@ pub struct Order {
     pub assignment: Assignment,
     pub pin: HostKey,
     pub command: Arc<Command>,
+    /// When the answer is due. The login, the command's wait and any kill all fit before it.
+    pub deadline: Option<Instant>,
 }
 
 #[derive(Clone, Debug)]
@@ -136,7 +145,10 @@ pub struct Command {
     pub wait: Duration,
     pub new_login: bool,
     pub max_output_chars: usize,
+    /// Cut the two streams to their starts and ends, within this many bytes of JSON. A job's rest is held for `PAGED_FOR`.
+    pub room: Option<usize>,
     pub reading: Reading,
+    pub effect: Effect,
     pub kill_on_timeout: bool,
     /// Also kill what still holds the output shortly after the shell has exited.
     pub kill_children: bool,
@@ -154,7 +166,9 @@ impl Command {
             wait,
             new_login: false,
             max_output_chars: MOST_OUTPUT_CHARS,
+            room: None,
             reading: Reading::Text,
+            effect: Effect::Anything,
             kill_on_timeout: false,
             kill_children: false,
             next: Next::Perhaps,
@@ -165,11 +179,25 @@ impl Command {
 
 /// How long after a lost result the same call counts as sent again.
 pub const RESENT_WITHIN: Duration = Duration::from_secs(60);
+/// How long the whole output of a result that was cut to its `room` is held.
+pub const PAGED_FOR: Duration = Duration::from_secs(600);
+/// No command is sent later than this before its deadline, since its start could not be confirmed in time.
+pub const LAST_START: Duration = Duration::from_secs(1);
 /// How long a call waits for a child that holds the output after the shell has exited.
 pub const CHILD_GRACE: Duration = Duration::from_secs(2);
 /// Past this many bytes, parsing input as shell takes longer than starting a program to take it.
 pub const LONGEST_QUOTED_INPUT: usize = 16 << 10;
 pub const MOST_OUTPUT_CHARS: usize = 64_000;
+
+/// What a second run would do, and so whether the command may be sent again when its start was never confirmed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Effect {
+    /// It is sent again only on proof that it did not start.
+    Anything,
+    /// It changes something, but finds out for itself whether an earlier run did.
+    Idempotent,
+    ReadsOnly,
+}
 
 /// When the server's next command is expected, and so when its shell is started.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -181,6 +209,8 @@ pub enum Next {
     AtOnce,
     /// After a pause, in which the rest of a fleet has the executor to itself.
     Later,
+    /// Nobody is at work on the server, so no login or shell is kept ready.
+    NotSoon,
 }
 
 /// How output becomes text.
@@ -199,12 +229,19 @@ pub struct JobTerms {
     pub digest: Vec<u8>,
     /// How long to hold the output even if its caller got it; an hour at most.
     pub kept_for: Duration,
+    /// Earlier runs that are no reason not to run it, even if their results are undelivered.
+    pub passed: Vec<Uuid>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct JobId {
+    pub account: Uuid,
+    pub execution: Uuid,
 }
 
 #[derive(Clone, Debug)]
 pub struct Look {
-    pub execution: Uuid,
-    pub account: Uuid,
+    pub job: JobId,
     pub view: View,
 }
 
@@ -216,6 +253,11 @@ pub struct View {
     pub most_chars: usize,
     /// Read the last `most_chars`, and not the first.
     pub from_end: bool,
+    /// As a command's `room`.
+    pub room: Option<usize>,
+    /// The reader has seen the ends of the streams as they were at this total length. Until more comes, the starts get
+    /// all the room.
+    pub ends_seen_at: u64,
     pub wait: Duration,
     pub wait_for: Option<SecretString>,
 }
@@ -231,12 +273,30 @@ pub struct Reply {
     pub cancelled: bool,
     /// The text that a look waited for has come.
     pub matched: bool,
+    /// Only from a look: its caller hung up or cancelled, and has had no result since.
+    pub undelivered: bool,
+    /// Only from a look: its start is not confirmed yet, and may still fail.
+    pub is_starting: bool,
 }
 
 impl Reply {
     pub fn without_output(end: End, duration: Duration) -> Self {
         let (stdout, stderr) = Default::default();
-        Self { end, stdout, stderr, duration, process: None, cancelled: false, matched: false }
+        Self {
+            end,
+            stdout,
+            stderr,
+            duration,
+            process: None,
+            cancelled: false,
+            matched: false,
+            undelivered: false,
+            is_starting: false,
+        }
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.stdout.omitted_chars + self.stderr.omitted_chars > 0
     }
 }
 
@@ -297,6 +357,13 @@ pub struct Settle {
     pub open: Vec<Uuid>,
 }
 
+#[derive(Default)]
+pub struct News {
+    pub outcomes: Vec<Outcome>,
+    /// By execution. Each is told once, so that the server can be asked after it if this executor dies.
+    pub processes: Vec<(Uuid, Process)>,
+}
+
 /// What an execution's record is closed with.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outcome {
@@ -304,12 +371,21 @@ pub struct Outcome {
     pub ended_at: SystemTime,
     pub duration: Option<Duration>,
     pub timed_out: bool,
+    /// As in `Reply`.
+    pub undelivered: bool,
     pub result: Result<i32, FailureKind>,
 }
 
 impl Outcome {
     pub fn failed(execution: Uuid, kind: FailureKind) -> Self {
-        Self { execution, ended_at: SystemTime::now(), duration: None, timed_out: false, result: Err(kind) }
+        Self {
+            execution,
+            ended_at: SystemTime::now(),
+            duration: None,
+            timed_out: false,
+            undelivered: false,
+            result: Err(kind),
+        }
     }
 }
 
@@ -374,6 +450,16 @@ impl Stage {
     }
 }
 
+pub const FORK_REMEDY: &str =
+    "It has too many processes or too little memory: see ulimit -u, its cgroup's pids.max, and free memory.";
+
+/// The line in which a shell says that it gave up on starting a process.
+pub fn fork_complaint(said: &str) -> Option<&str> {
+    // bash's, dash's and BusyBox's words. bash says "fork: retry:" while it is still trying.
+    let gave_up = |line: &&str| ["fork: ", "Cannot fork", "can't fork"].iter().any(|words| line.contains(words));
+    said.lines().filter(gave_up).find(|line| !line.contains("retry: "))
+}
+
 impl Failure {
     pub fn new(kind: FailureKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
@@ -385,6 +471,10 @@ impl Failure {
 
     pub fn with_remedy(stage: Stage, cause: impl std::fmt::Display, remedy: &str) -> Self {
         Self::new(FailureKind::Connection(stage), format!("failed at stage '{stage}': {cause}. {remedy}"))
+    }
+
+    pub fn cannot_fork(said: &str) -> Self {
+        Self::with_remedy(Stage::Session, format_args!("the server cannot start a process ({said:.200})"), FORK_REMEDY)
     }
 
     pub fn agent_offline() -> Self {

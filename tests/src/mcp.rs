@@ -16,16 +16,32 @@ pub const REVISIONS: [&str; 4] = ["2025-03-26", "2025-06-18", "2025-11-25", MODE
 pub struct Mcp {
     http: Http,
     revision: &'static str,
+    /// Each request has an id of its own unless this is set.
+    id: Option<u64>,
 }
 
 impl Mcp {
     /// Speaks the newest revision to `/mcp`.
     pub fn new(http: Http) -> Self {
-        Self { http, revision: MODERN }
+        Self { http, revision: MODERN, id: None }
     }
 
     pub fn speaking(&self, revision: &'static str) -> Self {
         Self { revision, ..self.clone() }
+    }
+
+    /// As the TypeScript SDK, whose ids start again with each connection.
+    pub fn with_id(&self, id: u64) -> Self {
+        Self { id: Some(id), ..self.speaking("2025-11-25") }
+    }
+
+    /// Sends `notifications/cancelled` for the id of [`Self::with_id`].
+    pub async fn give_up(&self) {
+        let params = json!({"requestId": self.id, "reason": "Request timed out"});
+        self.http
+            .post("/mcp", json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}))
+            .await
+            .expect(202);
     }
 
     /// A request as this revision wants it, for a test to alter or to send in its own way.
@@ -46,7 +62,7 @@ impl Mcp {
                 request = request.header("mcp-name", name);
             }
         }
-        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
+        let id = self.id.unwrap_or_else(|| NEXT_ID.fetch_add(1, Ordering::Relaxed));
         request.json(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}))
     }
 

@@ -26,6 +26,7 @@ enum Frozen {
     Nothing,
     Everything,
     LinksBefore(usize),
+    RepliesBefore(usize),
 }
 
 #[derive(Default)]
@@ -39,11 +40,12 @@ struct State {
 }
 
 impl State {
-    fn holds(&self, link: usize) -> bool {
+    fn holds(&self, link: usize, way: Way) -> bool {
         let frozen = match self.frozen {
             Frozen::Nothing => false,
             Frozen::Everything => true,
             Frozen::LinksBefore(first_new) => link < first_new,
+            Frozen::RepliesBefore(first_new) => link < first_new && way == Way::ToClient,
         };
         frozen && self.links[link].is_some()
     }
@@ -117,6 +119,11 @@ impl Relay {
     /// Silences today's links and lets new ones work, like a firewall that has forgotten its connections.
     pub fn freeze_open_links(&self) {
         self.change(|state| state.frozen = Frozen::LinksBefore(state.links.len()));
+    }
+
+    /// The same, but only for what comes from the server.
+    pub fn freeze_replies(&self) {
+        self.change(|state| state.frozen = Frozen::RepliesBefore(state.links.len()));
     }
 
     /// Delivers what was held back, and carries on.
@@ -195,7 +202,7 @@ fn deliver(chunks: &Receiver<Chunk>, mut to: &TcpStream, link: usize, way: Way, 
     for (due, bytes) in chunks {
         thread::sleep(due.saturating_duration_since(Instant::now()));
         let mut state = shared.state.lock();
-        shared.changed.wait_while(&mut state, |state| state.holds(link));
+        shared.changed.wait_while(&mut state, |state| state.holds(link, way));
         let allowed = if way == Way::ToServer { state.admit(bytes.len()) } else { bytes.len() };
         drop(state);
         if bytes.is_empty() {

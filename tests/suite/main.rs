@@ -13,6 +13,7 @@ mod connections;
 mod files;
 mod fixtures;
 mod fleet;
+mod for_model;
 mod get_server;
 mod jobs;
 mod launcher;

@@ -63,7 +63,7 @@ impl AuthorizedKeys {
 
     async fn fetch(call: &Call, server: ServerId, create: bool) -> Result<Self> {
         let script = Script::new().set("create", create).then(SSHD).then(include_str!("authorized_keys.sh"));
-        let output = script.printing_up_to(MOST_FILE_BYTES).run(call, server, "authorized_keys").await?;
+        let output = script.only_reading().printing_up_to(MOST_FILE_BYTES).run(call, server, "authorized_keys").await?;
         if output.len() >= MOST_FILE_BYTES {
             return Err(Code::TooLarge.with("the authorized_keys files have 1 MiB or more. Use a command."));
         }

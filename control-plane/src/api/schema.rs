@@ -92,34 +92,31 @@ pub fn requires(schema: &Value, field: &str) -> bool {
     schema["required"].as_array().is_some_and(|required| required.iter().any(|name| name == field))
 }
 
-/// Types the text of a query string or a command line. What does not fit stays text, for the operation to refuse.
+/// Reads text as a value of that type. What does not fit stays text, for the operation to refuse.
+pub fn typed(kind: &str, text: &str) -> Value {
+    match kind {
+        // JSON can spell what commas cannot: items that hold one, or that are lists or objects themselves.
+        "array" => Value::Array(serde_json::from_str(text).unwrap_or_else(|_| {
+            text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Value::from).collect()
+        })),
+        "boolean" => match text.trim().to_lowercase().as_str() {
+            "true" | "yes" | "on" => json!(true),
+            "false" | "no" | "off" => json!(false),
+            _ => json!(text),
+        },
+        "integer" | "number" => text.trim().parse().map_or_else(|_| json!(text), Value::Number),
+        _ => json!(text),
+    }
+}
+
+/// Types the text of a query string or a command line.
 pub fn from_text<'a>(schema: &Value, pairs: impl Iterator<Item = (Cow<'a, str>, Cow<'a, str>)>) -> Result<Arguments> {
     let mut arguments = Arguments::new();
     for (name, text) in pairs {
-        let value = match type_of(&schema["properties"][&*name]) {
-            "array" => {
-                // JSON can spell what commas cannot: items that hold one, or that are lists or objects themselves.
-                let items: Vec<Value> = serde_json::from_str(&text).unwrap_or_else(|_| {
-                    text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(Value::from).collect()
-                });
-                arguments
-                    .entry(name)
-                    .or_insert(json!([]))
-                    .as_array_mut()
-                    .into_iter()
-                    .for_each(|list| list.extend(items.clone()));
-                continue;
-            }
-            "boolean" => match text.trim().to_lowercase().as_str() {
-                "true" | "yes" | "on" => json!(true),
-                "false" | "no" | "off" => json!(false),
-                _ => json!(text),
-            },
-            "integer" | "number" => text.trim().parse().map_or_else(|_| json!(text), Value::Number),
-            _ => json!(text),
-        };
-        if arguments.insert(name.to_string(), value).is_some() {
-            return Err(Error::invalid(format!("{name:.100}: is given twice")));
+        match (arguments.get_mut(&*name), typed(type_of(&schema["properties"][&*name]), &text)) {
+            (None, value) => drop(arguments.insert(name.into_owned(), value)),
+            (Some(Value::Array(list)), Value::Array(more)) => list.extend(more),
+            (Some(_), _) => return Err(Error::invalid(format!("{name:.100}: is given twice"))),
         }
     }
     Ok(arguments)

@@ -1,10 +1,11 @@
 //! Where one call stands with the approval rules of the servers that it reaches.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
+use uuid::Uuid;
 
 use super::request::Request;
 use super::wait::{self, Decided};
@@ -16,11 +17,13 @@ use crate::servers::visible;
 
 pub struct Clearance {
     request: Request,
-    approval: Option<ApprovalId>,
+    /// With the name under which this call spends it.
+    approval: Option<(ApprovalId, Uuid)>,
     standing: OnceCell<Standing>,
     /// A rule that is switched on halfway must not leave a change of several steps half made.
     begun: Mutex<HashSet<ServerId>>,
-    may_have_sent: AtomicBool,
+    /// How many of its changes, and of its reads, ran or may have.
+    sent: [AtomicUsize; 2],
 }
 
 enum Standing {
@@ -35,14 +38,15 @@ enum Standing {
 impl Clearance {
     /// Takes `approval_id` out of the arguments.
     pub fn new(tool: &'static str, arguments: &mut Arguments) -> Result<Self> {
-        let approval = arguments.shift_remove("approval_id").filter(|id| id != "").unwrap_or_default();
-        let approval = parse(approval).map_err(|_| Error::invalid("approval_id: not a UUID. Nothing ran."))?;
+        let approval = arguments.shift_remove("approval_id").unwrap_or_default();
+        let approval: Option<ApprovalId> =
+            parse(approval).map_err(|_| Error::invalid("approval_id: not a UUID. Nothing ran."))?;
         Ok(Self {
             request: Request::new(tool, arguments),
-            approval,
+            approval: approval.map(|id| (id, Uuid::now_v7())),
             standing: OnceCell::new(),
             begun: Mutex::default(),
-            may_have_sent: false.into(),
+            sent: Default::default(),
         })
     }
 
@@ -53,7 +57,7 @@ impl Clearance {
         }
         // A member who acts in the dashboard is who would approve, unless the server is another account's.
         if call.caller.is_person() {
-            let found = visible::find(&call.caller.app.db, call.caller.account(), server).await?;
+            let found = Box::pin(visible::find(&call.caller.app.db, call.caller.account(), server)).await?;
             return Ok(found.is_some_and(|server| !server.shared).then_some(true));
         }
         let standing = self.standing.get_or_try_init(|| self.redeem(call, std::slice::from_ref(&server)));
@@ -64,16 +68,33 @@ impl Clearance {
         })
     }
 
-    pub fn is_about_to_send(&self) {
-        self.may_have_sent.store(true, Ordering::Relaxed);
+    pub fn is_about_to_send(&self, only_reads: bool) {
+        self.sent[usize::from(only_reads)].fetch_add(1, Ordering::Relaxed);
     }
 
-    /// After a call that failed: if that was before any executor heard of it, its approval can be used again.
-    pub async fn give_back(&self, call: &Call) {
-        if let (Some(id), Some(Standing::Decided(decided))) = (self.approval, self.standing.get())
-            && !self.may_have_sent.load(Ordering::Relaxed)
-        {
-            wait::give_back(call, id, decided).await;
+    /// Takes back one `is_about_to_send`.
+    pub fn did_not_run(&self, only_reads: bool) {
+        self.sent[usize::from(only_reads)].fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// After a call that gave its caller nothing, for this reason: if it provably ran nothing, its approval can be used again.
+    pub async fn give_back(&self, call: &Call, reason: Code) {
+        let [changes, reads] = self.sent.each_ref().map(|count| count.load(Ordering::Relaxed));
+        let is_unused = match reason {
+            // The right has ended, and the approval with it.
+            Code::AccessRevoked | Code::NotFound => false,
+            // Unlike other errors, these tell nothing of what a first step has read.
+            Code::Unavailable | Code::SshConnectionFailed | Code::HostKeyChanged | Code::AddressNotAllowed => {
+                changes == 0
+            }
+            _ => changes + reads == 0,
+        };
+        let may_be_spent = match self.standing.get() {
+            Some(standing) => matches!(standing, Standing::Decided(_)),
+            None => reason == Code::Unavailable,
+        };
+        if let Some((id, spender)) = self.approval.filter(|_| is_unused && may_be_spent) {
+            wait::give_back(&call.caller.app, id, spender).await;
         }
     }
 
@@ -111,8 +132,8 @@ impl Clearance {
     }
 
     async fn redeem(&self, call: &Call, servers: &[ServerId]) -> Result<Standing> {
-        let Some(id) = self.approval else { return Ok(Standing::Unasked) };
-        let decided = wait::and_spend(call, id, &self.request.digests(call, servers)).await?;
+        let Some((id, spender)) = self.approval else { return Ok(Standing::Unasked) };
+        let decided = Box::pin(wait::and_spend(call, id, spender, &self.request.digests(call, servers))).await?;
         Ok(decided.map_or(Standing::Spent, Standing::Decided))
     }
 }

@@ -24,9 +24,7 @@ pub struct Request {
 impl Request {
     /// Without the fields that choose servers: the list itself is what counts, and an owner may see only their own.
     pub fn new(tool: &'static str, arguments: &Arguments) -> Self {
-        let counts =
-            |name: &str, value: &Value| !value.is_null() && !["server_id", "server_ids", "tags"].contains(&name);
-        let kept = arguments.iter().filter(|(name, value)| counts(name, value));
+        let kept = arguments.iter().filter(|(name, _)| !["server_id", "server_ids", "tags"].contains(&name.as_str()));
         let mut arguments: Arguments = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         arguments.sort_keys();
         Self { tool, arguments: arguments.into() }

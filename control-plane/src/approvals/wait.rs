@@ -1,6 +1,7 @@
 //! The repeated call: it waits for the decision, and spends the approval.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -8,18 +9,19 @@ use tokio::time::{Instant, sleep};
 use uuid::Uuid;
 
 use super::{State, required};
+use crate::app::App;
 use crate::error::{Code, Error, Result};
 use crate::fields::{ApprovalId, ServerId};
 use crate::gate::{Call, permitted_login};
 
 /// Under the 60 s after which many clients give up on a call.
 const WAIT: Duration = Duration::from_secs(50);
+/// Of a call's deadline, for what is approved at the last moment.
+const LEFT_FOR_THE_WORK: Duration = Duration::from_secs(14);
 const ASK_AGAIN: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Decided {
-    /// Names this spending of the approval.
-    spender: Uuid,
     pub granted: HashSet<ServerId>,
     pub refused: HashSet<ServerId>,
 }
@@ -33,10 +35,11 @@ struct Part {
     server_ids: Vec<ServerId>,
 }
 
-/// `None` if another call has spent it. One of `digests` must be the approved request's.
-pub async fn and_spend(call: &Call, id: ApprovalId, digests: &[Vec<u8>]) -> Result<Option<Decided>> {
-    // Names this attempt, so that the statement which spends is safe to repeat.
-    let (caller, me, deadline) = (&call.caller, Uuid::now_v7(), Instant::now() + WAIT);
+/// `None` if another call has spent it. One of `digests` must be the approved request's. `me` names this call, so that the
+/// statement which spends is safe to repeat.
+pub async fn and_spend(call: &Call, id: ApprovalId, me: Uuid, digests: &[Vec<u8>]) -> Result<Option<Decided>> {
+    let (caller, deadline) =
+        (&call.caller, call.deadline.map_or(Instant::now() + WAIT, |last| last - LEFT_FOR_THE_WORK));
     loop {
         let parts = caller.app.db.prompt(|db| {
             let parts = sqlx::query_as::<_, Part>(
@@ -54,7 +57,7 @@ pub async fn and_spend(call: &Call, id: ApprovalId, digests: &[Vec<u8>]) -> Resu
                 let parts = parts.iter().filter(move |part| (part.state == State::Used) == granted);
                 parts.flat_map(|part| part.server_ids.iter().copied()).collect()
             };
-            return Ok(Some(Decided { spender: me, granted: servers(true), refused: servers(false) }));
+            return Ok(Some(Decided { granted: servers(true), refused: servers(false) }));
         } else if call.hang_up.is_cancelled() || is_over(call, deadline) && part_that_is(State::Pending).is_some() {
             return Err(required(&caller.app, id, false));
         } else if let Some(pending) = part_that_is(State::Pending) {
@@ -76,8 +79,8 @@ pub async fn and_spend(call: &Call, id: ApprovalId, digests: &[Vec<u8>]) -> Resu
                 _ => error,
             })?;
             return Err(Code::ApprovalExpired.with(
-                "this request was not approved, or its approval not used, within 15 minutes. Nothing ran. Repeat the call \
-                 without approval_id to ask again.",
+                "this request was not approved, or its approval not used, within 15 minutes, or access was stopped meanwhile. \
+                 Nothing ran. Repeat the call without approval_id to ask again.",
             ));
         }
     }
@@ -119,14 +122,24 @@ async fn spend(call: &Call, id: ApprovalId, me: Uuid) -> Result<()> {
     Ok(())
 }
 
-/// At worst it stays spent.
-pub async fn give_back(call: &Call, id: ApprovalId, decided: &Decided) {
-    let unspent = call.caller.app.db.prompt(|db| {
-        let unspend =
-            sqlx::query("UPDATE approval_requests SET used_by = NULL, used_at = NULL WHERE id = $1 AND used_by = $2");
-        unspend.bind(id).bind(decided.spender).execute(db).boxed()
-    });
-    let _ = unspent.await;
+pub async fn give_back(app: &Arc<App>, id: ApprovalId, spender: Uuid) {
+    let app = app.clone();
+    let unspend = move || {
+        let app = app.clone();
+        async move {
+            let unspent = app.db.prompt(|db| {
+                let unspend = sqlx::query(
+                    "UPDATE approval_requests SET used_by = NULL, used_at = NULL WHERE id = $1 AND used_by = $2",
+                );
+                unspend.bind(id).bind(spender).execute(db).boxed()
+            });
+            unspent.await.is_ok_and(|done| done.rows_affected() > 0)
+        }
+    };
+    // The call may have failed for the very reason that Postgres is away.
+    if !unspend().await {
+        crate::db::amend_later(unspend);
+    }
 }
 
 fn mismatch() -> Error {

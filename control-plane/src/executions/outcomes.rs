@@ -21,12 +21,14 @@ pub struct Closing {
     pub ended_at: DateTime<Utc>,
     pub duration_ms: Option<i64>,
     pub timed_out: bool,
+    /// Its executor saw its caller go. If a replica died, nobody else knows that.
+    pub undelivered: bool,
     pub result: Result<i32, Code>,
 }
 
 impl Closing {
     pub fn now(result: Result<i32, Code>) -> Self {
-        Self { ended_at: Utc::now(), duration_ms: None, timed_out: false, result }
+        Self { ended_at: Utc::now(), duration_ms: None, timed_out: false, undelivered: false, result }
     }
 }
 
@@ -36,6 +38,7 @@ impl From<Outcome> for Closing {
             ended_at: outcome.ended_at.into(),
             duration_ms: outcome.duration.map(|duration| duration.as_millis() as i64),
             timed_out: outcome.timed_out,
+            undelivered: outcome.undelivered,
             result: outcome.result.map_err(Code::from),
         }
     }
@@ -81,14 +84,18 @@ async fn write(db: &Db, batch: &[((ExecutionId, Uuid), Closing)]) -> Result<()> 
     let closings = || batch.iter().map(|(_, closing)| closing);
     db.prompt(|db| {
         // A closed record never changes, and only the executor that it names can close it.
-        sqlx::query(
-            "WITH closed AS (UPDATE executions e SET ended_at = o.ended_at, duration_ms = o.duration_ms, timed_out = o.timed_out,
-                 exit_code = o.exit_code, error = o.error
-             FROM unnest($1::uuid[], $2::uuid[], $3::timestamptz[], $4::bigint[], $5::boolean[], $6::integer[], $7::text[])
-                 AS o (id, boot_id, ended_at, duration_ms, timed_out, exit_code, error)
-             WHERE e.id = o.id AND e.executor_boot_id = o.boot_id AND e.ended_at IS NULL RETURNING e.id)
-             INSERT INTO unsealed SELECT id, $8 FROM closed",
-        )
+        sqlx::query(concat!(
+            "WITH closed AS (
+                 UPDATE executions e SET ended_at = o.ended_at, duration_ms = o.duration_ms, timed_out = o.timed_out,
+                     exit_code = o.exit_code, error = o.error
+                 FROM unnest($2::uuid[], $3::uuid[], $4::timestamptz[], $5::bigint[], $6::boolean[], $7::integer[], $8::text[], $9::boolean[])
+                     AS o (id, boot_id, ended_at, duration_ms, timed_out, exit_code, error, undelivered)
+                 WHERE e.id = o.id AND e.executor_boot_id = o.boot_id AND e.ended_at IS NULL
+                 RETURNING e.id, e.account_id, e.server_id, e.executor_boot_id, e.error, o.undelivered
+             ), ",
+            super::after_closing!()
+        ))
+        .bind(Part::Outcome)
         .bind(&ids)
         .bind(&boot_ids)
         .bind(closings().map(|closing| closing.ended_at).collect::<Vec<_>>())
@@ -96,7 +103,7 @@ async fn write(db: &Db, batch: &[((ExecutionId, Uuid), Closing)]) -> Result<()> 
         .bind(closings().map(|closing| closing.timed_out).collect::<Vec<_>>())
         .bind(closings().map(|closing| closing.result.ok()).collect::<Vec<_>>())
         .bind(closings().map(|closing| closing.result.err().map(<&str>::from)).collect::<Vec<_>>())
-        .bind(Part::Outcome)
+        .bind(closings().map(|closing| closing.undelivered).collect::<Vec<_>>())
         .execute(db)
         .boxed()
     })

@@ -66,6 +66,8 @@ pub struct Execution {
     pub command_chars: i32,
     /// A hash of the command, keyed per account.
     pub fingerprint: Option<String>,
+    /// The caller's name for the command. Only the account's own members and tokens see it.
+    pub label: Option<String>,
 }
 
 /// List an account's execution records, newest first.
@@ -135,7 +137,7 @@ impl ListExecutions {
                  substring(tool FROM '^cli_execute (\\S+)') AS program, substring(tool FROM '^\\S+ (\\S+)$') AS step,
                  substring(tool FROM '^\\S+ \\S+ (.*)') AS operation, server_id, server_name, ended_at, exit_code,
                  error, timed_out, duration_ms, command_chars,
-                 CASE WHEN NOT $2 THEN encode(fingerprint, 'hex') END AS fingerprint,
+                 CASE WHEN NOT $2 THEN encode(fingerprint, 'hex') END AS fingerprint, CASE WHEN $13 THEN label END AS label,
                  CASE WHEN ended_at IS NULL THEN 'running' WHEN error IS NULL THEN 'finished'
                      ELSE outcome_of(exit_code, error) END AS state
              FROM (TABLE open UNION ALL TABLE closed ORDER BY id DESC LIMIT $12) e
@@ -154,7 +156,8 @@ impl ListExecutions {
         .bind(self.until)
         .bind(self.cursor.key::<ExecutionId>()?)
         .bind(self.outcome)
-        .bind(self.limit.rows_to_fetch());
+        .bind(self.limit.rows_to_fetch())
+        .bind(!by_guests && !cx.by.actor.is_provider());
         Ok(records.fetch_all(cx.db()).await?)
     }
 }

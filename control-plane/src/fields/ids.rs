@@ -1,3 +1,15 @@
+/// Stands for a JSON-RPC request's id. It has 16 bits, which bounds what a token's cancellations can store. Two ids that
+/// share one are no worse than two clients that use the same id.
+#[derive(Clone, Copy, sqlx::Type)]
+#[sqlx(transparent)]
+pub struct McpId(i32);
+
+impl McpId {
+    pub fn of(id: impl std::fmt::Display) -> Self {
+        Self((crc32fast::hash(id.to_string().as_bytes()) & 0xffff) as i32)
+    }
+}
+
 /// The start of the message for a malformed server id, which has an error code of its own.
 pub const NOT_A_SERVER_ID: &str = "not a server's UUID";
 

@@ -38,11 +38,49 @@ impl PageSize {
         self.0.unwrap_or(50) as i64 + 1
     }
 
+    pub fn is_given(self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn page<T, K: Serialize>(self, mut items: Vec<T>, key: impl Fn(&T) -> K) -> Page<T> {
         let more = items.len() as i64 == self.rows_to_fetch() && items.pop().is_some();
-        let last_key = items.last().filter(|_| more).and_then(|last| serde_json::to_vec(&key(last)).ok());
-        Page { next: last_key.map(|key| BASE64URL_NOPAD.encode(&key)), items }
+        Page { next: items.last().filter(|_| more).and_then(|last| cursor_after(key(last))), items }
     }
+}
+
+impl<T: Serialize> Page<T> {
+    /// Ends the page early if it would take more than `room` bytes of JSON. It keeps one item at least.
+    pub fn within<K: Serialize>(self, room: Option<usize>, key: impl Fn(&T) -> K) -> Self {
+        self.within_by(room, json_length, key)
+    }
+
+    pub fn within_by<K: Serialize>(
+        mut self,
+        room: Option<usize>,
+        mut size: impl FnMut(&T) -> usize,
+        key: impl Fn(&T) -> K,
+    ) -> Self {
+        let Some(room) = room else { return self };
+        let mut used = 0;
+        let fits = |item: &&T| {
+            used += size(item) + 1;
+            used <= room
+        };
+        let count = self.items.iter().take_while(fits).count().max(1);
+        if count < self.items.len() {
+            self.items.truncate(count);
+            self.next = self.items.last().and_then(|last| cursor_after(key(last)));
+        }
+        self
+    }
+}
+
+pub fn json_length(value: &impl Serialize) -> usize {
+    serde_json::to_vec(value).map_or(0, |json| json.len())
+}
+
+fn cursor_after(key: impl Serialize) -> Option<String> {
+    serde_json::to_vec(&key).ok().map(|key| BASE64URL_NOPAD.encode(&key))
 }
 
 impl Cursor {

@@ -44,6 +44,20 @@ text_field!(Name, |text| one_line(text, 1, 100), "minLength": 1, "maxLength": 10
 text_field!(ExternalId, |text| one_line(text, 1, 200), "minLength": 1, "maxLength": 200);
 text_field!(SearchText, |text| one_line(text, 0, 300).map(|text| text.to_lowercase()), "maxLength": 300);
 
+/// A short name for it, which people see in the dashboard. It is stored: no secrets.
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(extend("maxLength" = 80))]
+pub struct Label(pub String);
+
+impl TryFrom<String> for Label {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        one_line(&text, 1, 80).map(Self)
+    }
+}
+
 pub fn one_line(text: &str, least: usize, most: usize) -> Result<String, String> {
     if !(least..=most).contains(&text.chars().count()) {
         return Err(format!("must have {least} to {most} characters"));

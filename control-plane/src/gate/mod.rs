@@ -7,8 +7,9 @@ mod revocations;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use longarm_executor::protocol::{Command, Failure, FailureKind, Reply};
+use longarm_executor::protocol::{Command, Effect, Failure, FailureKind, Reply};
 use secrecy::ExposeSecret;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use self::login::Obstacle;
@@ -34,6 +35,8 @@ pub struct Call {
     pub clearance: Option<Arc<Clearance>>,
     /// Cancelled when nobody is left to take the result.
     pub hang_up: CancellationToken,
+    /// When all its work on servers must be over, if its caller is a model that named no wait.
+    pub deadline: Option<Instant>,
 }
 
 /// A command that has its record, and what came of it.
@@ -61,7 +64,7 @@ impl Call {
 
     /// For a member who cancels jobs: a runaway assistant may have used up the account's limits.
     pub fn uncounted(caller: Caller, tool: &'static str) -> Self {
-        Self { caller, tool: tool.into(), clearance: None, hang_up: CancellationToken::new() }
+        Self { caller, tool: tool.into(), clearance: None, hang_up: CancellationToken::new(), deadline: None }
     }
 
     /// The same call, for a step that is a job tool's work, and so needs no approval.
@@ -72,6 +75,20 @@ impl Call {
     /// The same call, with records that say more than the tool's name. In that column, their seals cover it.
     pub fn naming(&self, more: &str) -> Self {
         Self { tool: format!("{} {more}", self.tool).into(), ..self.clone() }
+    }
+
+    /// The end of a wait that starts now.
+    pub fn end_of(&self, wait: std::time::Duration) -> Instant {
+        let end = Instant::now() + wait;
+        self.deadline.map_or(end, |deadline| deadline.min(end))
+    }
+
+    /// Completes this long before the deadline, if there is one.
+    pub async fn nears_deadline(&self, margin: std::time::Duration) {
+        match self.deadline {
+            Some(deadline) => tokio::time::sleep_until(deadline - margin).await,
+            None => std::future::pending().await,
+        }
     }
 
     /// Whether it may act on the server as far as approval goes. `None` leaves that to the server's rule.
@@ -89,20 +106,29 @@ impl Call {
 
     /// `subject` is what the record's fingerprint is made of.
     pub async fn permit(&self, server: ServerId, subject: &str) -> Result<Permit> {
-        match Permit::record(self, Intent { server, subject, background: false, like: &[], passed: &[] }).await? {
+        match Permit::record(
+            self,
+            Intent { server, subject, background: false, label: None, digests: &[], passed: &[] },
+        )
+        .await?
+        {
             Recorded::Permit(permit) => Ok(*permit),
-            Recorded::Twin(_) => Err(Error::internal("a twin was found though none was looked for")),
+            Recorded::Earlier(_) => Err(Error::internal("an earlier run was found though none was looked for")),
         }
     }
 
     /// If this is dropped, the command runs on, and its executor reports the outcome later.
     pub async fn act(&self, mut permit: Permit, command: Command) -> Result<Ran> {
         let (execution, server) = (permit.execution(), permit.server_id());
+        let only_reads = command.effect == Effect::ReadsOnly;
+        self.clearance.iter().for_each(|clearance| clearance.is_about_to_send(only_reads));
         let Ok(reply) = self.while_permitted(server, try_executors(&mut permit, command.into())).await else {
-            return Err(withdraw(&permit).await.of(execution));
+            return Err(Box::pin(withdraw(&permit)).await.of(execution));
         };
-        if let (Some(clearance), Ok(Ok(_))) = (&self.clearance, &reply) {
-            clearance.has_begun(server);
+        match (&self.clearance, &reply) {
+            (None, _) | (_, Ok(Err(Failure { kind: FailureKind::OutcomeUnknown, .. }))) => {}
+            (Some(clearance), Ok(Ok(_))) => clearance.has_begun(server),
+            (Some(clearance), _) => clearance.did_not_run(only_reads),
         }
         match &reply {
             // The script only starts a background job, and the job's own end closes the record.
@@ -152,7 +178,7 @@ async fn try_executors(permit: &mut Permit, command: Arc<Command>) -> Result<Res
         };
         // The one failure which proves that the command is unsent, and that another executor could do better.
         let took_no_part = reply.as_ref().is_err_and(|failure| failure.kind == FailureKind::Unavailable);
-        if !(took_no_part && permit.move_on().await?) {
+        if !(took_no_part && Box::pin(permit.move_on()).await?) {
             return Ok(reply);
         }
         metrics::counter!("longarm_failovers_total").increment(1);

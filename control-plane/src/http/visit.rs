@@ -11,6 +11,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use ipnet::IpNet;
 use longarm_executor::telemetry;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, info_span};
 
@@ -30,6 +31,7 @@ pub struct Visit {
     pub id: RequestId,
     pub address: IpAddr,
     pub span: Span,
+    pub arrived_at: Instant,
 }
 
 pub struct Door {
@@ -40,7 +42,12 @@ pub struct Door {
 impl Visit {
     /// For work that no request asked for.
     pub fn of_longarm() -> Self {
-        Self { id: RequestId::new(), address: std::net::Ipv4Addr::UNSPECIFIED.into(), span: Span::none() }
+        Self {
+            id: RequestId::new(),
+            address: std::net::Ipv4Addr::UNSPECIFIED.into(),
+            span: Span::none(),
+            arrived_at: Instant::now(),
+        }
     }
 
     /// Only in the task that handles a request.
@@ -54,6 +61,7 @@ pub async fn observe(State(door): State<Arc<Door>>, mut request: Request, next: 
     let route = request.extensions().get::<MatchedPath>().map_or("other", MatchedPath::as_str).to_owned();
     let peer = request.extensions().get::<SocketAddr>().expect("the listener adds the peer").ip();
     let (id, address) = (RequestId::new(), client_address(peer, request.headers(), &door.trusted_proxies));
+    let arrived_at = Instant::now();
     let span = match route.as_str() {
         "/healthz" | "/readyz" | "/metrics" => Span::none(),
         _ => info_span!("request", otel.kind = "server", http.route = route, request.id = %id),
@@ -66,7 +74,8 @@ pub async fn observe(State(door): State<Arc<Door>>, mut request: Request, next: 
             Err(error) => error.into_response(),
         }
     };
-    let mut response = CURRENT.scope(Visit { id, address, span: span.clone() }, answer.instrument(span)).await;
+    let mut response =
+        CURRENT.scope(Visit { id, address, span: span.clone(), arrived_at }, answer.instrument(span)).await;
 
     let status = response.status().as_str().to_owned();
     metrics::counter!("longarm_http_requests_total", "route" => route, "status" => status).increment(1);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use longarm_executor::protocol::View;
+use longarm_executor::protocol::{End, View};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -18,12 +18,12 @@ use crate::gate::Call;
 const ASKING_TIME: Duration = Duration::from_secs(5);
 const ASKED_AT_ONCE: usize = 16;
 
-/// The ids of the account `$2` that are jobs, or with `$3` those that may be running. A command that is still being
+/// The ids of the account `$2` that are jobs, or with `$8` those that may be running. A command that is still being
 /// waited for is one too, since its caller may have vanished unnoticed.
 macro_rules! job_ids {
     () => {
         concat!(
-            "SELECT id FROM jobs WHERE account_id = $2 AND (ended_at IS NULL OR NOT $3)
+            "SELECT id FROM jobs WHERE account_id = $2 AND (ended_at IS NULL OR NOT $8)
          UNION SELECT id FROM executions WHERE account_id = $2 AND ended_at IS NULL
              AND started_at < now() - interval '1 second' AND ",
             super::is_a_command!()
@@ -54,17 +54,19 @@ pub async fn list(
     ))
     .bind(caller.token())
     .bind(caller.account())
-    .bind(only_running)
+    .bind(caller.age())
     .bind(server)
     .bind(token)
     .bind(cursor.key::<ExecutionId>()?)
-    .bind(limit.rows_to_fetch());
+    .bind(limit.rows_to_fetch())
+    .bind(only_running);
     let Page { items, next } = limit.page(jobs.fetch_all(&app.db.pool).await?, |job: &Job| job.id);
 
     let turns = Semaphore::new(ASKED_AT_ONCE);
     let listed = items.into_iter().filter(|job| job.is_a_command).map(async |mut job| {
         let mut seen = job.on_record();
-        if !(job.known_to_be_over && job.ended_at.is_some()) {
+        let is_lost = seen.as_ref().is_some_and(|seen| seen.reply.end == End::Lost);
+        if !(is_lost || job.known_to_be_over && job.ended_at.is_some()) {
             let asked = timeout(ASKING_TIME, async {
                 let _turn = turns.acquire().await;
                 job.look_if_it_ran(call, View::default()).await
@@ -82,7 +84,8 @@ pub async fn any_running(cx: &InAccount, token: Option<TokenId>) -> Result<bool>
     cx.by.app.outcomes.store(&cx.by.app.db).await?;
     let any = sqlx::query_scalar(
         "SELECT EXISTS (SELECT FROM executions WHERE account_id = $1 AND ended_at IS NULL AND ($2::uuid IS NULL OR token_id = $2))
-             OR EXISTS (SELECT FROM jobs WHERE account_id = $1 AND ended_at IS NULL AND ($2::uuid IS NULL OR token_id = $2))",
+             OR EXISTS (SELECT FROM jobs j JOIN executions e USING (id)
+                 WHERE j.account_id = $1 AND j.ended_at IS NULL AND e.error IS NULL AND ($2::uuid IS NULL OR j.token_id = $2))",
     );
     Ok(any.bind(cx.account).bind(token).fetch_one(cx.db()).await?)
 }

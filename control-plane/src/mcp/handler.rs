@@ -7,18 +7,19 @@ use std::time::Duration;
 use axum::http::request::Parts;
 use longarm_executor::telemetry;
 use rmcp::model::{
-    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock, GetTaskParams,
-    GetTaskResult, Implementation, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion,
-    ServerCapabilities, ServerConfig, Tool, ToolAnnotations, UpdateTaskParams,
+    CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock,
+    DiscoverResult, GetTaskParams, GetTaskResult, Implementation, InitializeRequestParams, InitializeResult,
+    ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ProtocolVersion, ServerCapabilities,
+    ServerConfig, Tool, ToolAnnotations, UpdateTaskParams,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::json;
 
-use super::tasks;
+use super::{instructions, tasks};
 use crate::api::schema;
 use crate::error::Error;
-use crate::fields::RequestId;
+use crate::fields::{McpId, RequestId};
 use crate::limits::Cost;
 use crate::programs::links;
 use crate::tokens::{Caller, Scope};
@@ -42,7 +43,20 @@ impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().enable_tasks().build())
             .with_server_info(Implementation::new("longarm", env!("CARGO_PKG_VERSION")))
-            .with_instructions(include_str!("instructions.md"))
+    }
+
+    async fn initialize(
+        &self,
+        request: InitializeRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<InitializeResult, ErrorData> {
+        context.peer.set_peer_info(request.clone());
+        Ok(self.negotiate_initialize(&request)?.with_instructions(instructions::for_caller(caller(&context)?)))
+    }
+
+    async fn discover(&self, context: RequestContext<RoleServer>) -> Result<DiscoverResult, ErrorData> {
+        let info = self.get_info().with_instructions(instructions::for_caller(caller(&context)?));
+        Ok(DiscoverResult::from_server_info(REVISIONS.to_vec(), info))
     }
 
     fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
@@ -72,6 +86,7 @@ impl ServerHandler for Handler {
         // A large request's trace was not known before its body was read.
         let span = tracing::info_span!(parent: &caller.visit.span, "mcp");
         caller.visit.span = telemetry::continuing(span, context.meta.get_traceparent());
+        caller.mcp_id = Some(McpId::of(&context.id));
         let request_id = caller.visit.id;
         let Some(tool) = tools::ALL.iter().find(|tool| tool.spec.name == request.name) else {
             let _ = caller.app.limiter.take(caller.account(), caller.allowance(), Cost::Call).await;
@@ -101,7 +116,9 @@ impl ServerHandler for Handler {
         task: GetTaskParams,
         context: RequestContext<RoleServer>,
     ) -> Result<GetTaskResult, ErrorData> {
-        tasks::get(caller(&context)?, &task.task_id).await
+        let mut caller = caller(&context)?.clone();
+        caller.mcp_id = Some(McpId::of(&context.id));
+        tasks::get(&caller, &task.task_id).await
     }
 
     async fn update_task(&self, task: UpdateTaskParams, context: RequestContext<RoleServer>) -> Result<(), ErrorData> {
@@ -147,7 +164,7 @@ fn describe(Entry { spec, endpoint }: &Entry) -> Tool {
     let object = |schema| Arc::new(rmcp::model::object(schema));
     let reads = spec.effect != Effect::Anything;
     let annotations = ToolAnnotations::new()
-        .read_only(reads)
+        .read_only(reads && spec.effect != Effect::ReadsAsRoot)
         .destructive(!reads)
         .idempotent(reads)
         .open_world(spec.effect != Effect::ReadsLongarm);

@@ -1,8 +1,10 @@
 //! `/mcp`: stateless, for clients that open with `initialize` and those that do not.
 
 mod batch;
+mod cancellation;
 mod early_response;
 mod handler;
+mod instructions;
 mod tasks;
 
 use std::sync::Arc;
@@ -27,6 +29,8 @@ use crate::app::App;
 use crate::error::{Code, Result};
 use crate::http::{MOST_BODY_BYTES, bearer, read_json};
 use crate::tokens::{Caller, Marker};
+
+const LONGEST_CANCELLATION: usize = 16 << 10;
 
 /// Marks a request whose answer must be one JSON value, which has no place for progress.
 #[derive(Clone)]
@@ -86,8 +90,15 @@ async fn handle(State(transport): State<Arc<Transport>>, request: Request) -> Re
 
 impl Transport {
     async fn answer(&self, head: Parts, body: Bytes) -> Response {
-        let from_a_page = head.headers.contains_key(ORIGIN);
+        let (from_a_page, caller) = (head.headers.contains_key(ORIGIN), head.extensions.get::<Caller>().cloned());
+        // A long call must not hold on to a large body, and no cancellation has one.
+        let small_body = Some(&body).filter(|body| body.len() <= LONGEST_CANCELLATION).cloned().unwrap_or_default();
         let response = self.rmcp.handle(Request::from_parts(head, Body::from(body))).await;
+        if let Some(caller) = caller.filter(|_| response.status() == StatusCode::ACCEPTED)
+            && let Err(error) = cancellation::note_if_one(caller, &small_body).await
+        {
+            return error.into_response();
+        }
         if response.status() != StatusCode::FORBIDDEN {
             return response.map(Body::new);
         }

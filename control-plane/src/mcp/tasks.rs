@@ -1,7 +1,7 @@
 //! The tasks extension: a second view of jobs, under the same ids.
 
 use chrono::{DateTime, Utc};
-use longarm_executor::protocol::{End, Failure, MOST_OUTPUT_CHARS, View};
+use longarm_executor::protocol::{End, Failure, View};
 use rmcp::ErrorData;
 use rmcp::model::{CallToolResult, CreateTaskResult, DetailedTask, GetTaskResult, Task, TaskPayload, TaskStatus};
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ use crate::gate::Call;
 use crate::jobs::{Begun, Job, State};
 use crate::limits::Cost;
 use crate::tokens::{Caller, Scope};
+use crate::tools::for_model;
 use crate::tools::output::CommandResult;
 
 /// Each poll counts as a tool call, so an older task is asked about less often.
@@ -27,7 +28,8 @@ pub fn for_result(result: &Value) -> Option<CreateTaskResult> {
 
 pub async fn get(caller: &Caller, id: &str) -> Result<GetTaskResult, ErrorData> {
     let (call, mut job) = find(caller, "get_job", id).await.map_err(refusal)?;
-    let seen = job.look(&call, View { most_chars: MOST_OUTPUT_CHARS, ..View::default() }).await.map_err(refusal)?;
+    let (most_chars, room) = for_model::output_limits(caller, None);
+    let seen = job.look(&call, View { most_chars, room, ..View::default() }).await.map_err(refusal)?;
     let completed = |result| TaskPayload::Completed { result: rmcp::model::object(json!(result)) };
     let payload = match (seen.state(), seen.reply.end) {
         (State::Cancelled, _) => TaskPayload::Cancelled,
@@ -36,7 +38,7 @@ pub async fn get(caller: &Caller, id: &str) -> Result<GetTaskResult, ErrorData> 
             completed(failed(Error::from(Failure::unknown("its end was lost")).of(job.id), caller.visit.id))
         }
         _ => {
-            let result = CommandResult::new(Begun { id: job.id, seen, replayed: false }, job.is_background());
+            let result = CommandResult::new(Begun { id: job.id, seen, replayed: false }, job.is_background(), true);
             completed(CallToolResult::structured(json!(result)))
         }
     };

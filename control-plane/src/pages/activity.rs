@@ -136,6 +136,7 @@ pub fn record_table(page: &Page, records: &[Execution]) -> Markup {
 fn tool(record: &Execution) -> Markup {
     html! {
         code { (record.tool) }
+        @if let Some(label) = &record.label { .hint { bdi { (label) } } }
         @if record.step.is_some() { .hint { "Only its reading step" } }
         @if let Some(program) = &record.program { .hint { code { (program) " " (record.operation.as_deref().unwrap_or_default()) } } }
     }

@@ -42,7 +42,9 @@ pub async fn list(page: &Page) -> Result<Response> {
         )
     };
     let rows = html! { @for listed @ Listed { job, .. } in &running.items { tr {
-        td { a.name href={ "/account/activity/" (job.id) } { (job.server_name) } @if job.is_background() { " " (badge("", "Background")) } }
+        td { a.name href={ "/account/activity/" (job.id) } { (job.server_name) } @if job.is_background() { " " (badge("", "Background")) }
+            @if let Some(label) = &job.label { .hint { bdi { (label) } } }
+        }
         td data-label="Token" { (job.token_name.as_deref().unwrap_or("–")) }
         td data-label="Started" { (ago(job.started_at)) }
         td.end { (cancel(std::slice::from_ref(listed), "Cancel", &format!("End this job's processes on {}?", job.server_name))) }

@@ -52,7 +52,8 @@ impl Operation for DiscoverPrograms {
             None => Caller::for_longarm(&cx.by.app, cx.account).await?,
         };
         let (source, offered) = cx.by.app.site.catalog.entries().await;
-        let script = Script::new().arguments(offered.iter().map(|program| &*program.executable)).then(LOCATE);
+        let script =
+            Script::new().arguments(offered.iter().map(|program| &*program.executable)).then(LOCATE).only_reading();
         let script = script.then(r#"for name; do locate "$name" && printf y || printf n; done"#);
         let answers =
             script.run(&Call::uncounted(caller, "discover_programs"), self.server_id, "discover_programs").await?;

@@ -9,7 +9,7 @@ use crate::actor::{Acting, Actor, InAccount, Right};
 use crate::app::App;
 use crate::audit::refusals;
 use crate::error::{Code, Result};
-use crate::fields::{AccountId, ServerId, TokenId};
+use crate::fields::{AccountId, McpId, ServerId, TokenId};
 use crate::http::{Sender, Visit};
 use crate::limits::{Allowance, Knock, Place};
 
@@ -18,6 +18,8 @@ use crate::limits::{Allowance, Knock, Place};
 pub struct Caller {
     pub app: Arc<App>,
     pub visit: Visit,
+    /// Set for a tool call over MCP, which a model reads.
+    pub mcp_id: Option<McpId>,
     rights: Arc<(Rights, Place)>,
 }
 
@@ -148,7 +150,7 @@ impl Caller {
             });
         }
         let place = app.load.enter(rights.account_id)?;
-        Ok(Self { app, visit, rights: Arc::new((rights, place)) })
+        Ok(Self { app, visit, mcp_id: None, rights: Arc::new((rights, place)) })
     }
 
     pub fn token(&self) -> TokenId {
@@ -162,6 +164,16 @@ impl Caller {
     /// A signed-in member, in the dashboard.
     pub fn is_person(&self) -> bool {
         self.rights.0.is_person
+    }
+
+    /// Longarm itself.
+    pub fn is_longarm(&self) -> bool {
+        self.token().0 == self.account().0
+    }
+
+    /// The time since its request arrived, for Postgres to count back on its own clock.
+    pub fn age(&self) -> std::time::Duration {
+        crate::db::interval(self.visit.arrived_at.elapsed())
     }
 
     pub fn allowance(&self) -> Allowance {

@@ -5,9 +5,9 @@ use chrono::{DateTime, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, Spec, Tool};
+use super::{Effect, Spec, Tool, for_model};
 use crate::error::Result;
-use crate::fields::{Cursor, ExecutionId, PageSize, ServerId};
+use crate::fields::{Cursor, ExecutionId, Page, PageSize, ServerId};
 use crate::gate::Call;
 use crate::jobs::{self, Listed, State};
 use crate::limits::Cost;
@@ -35,6 +35,8 @@ pub struct Jobs {
 #[derive(Serialize, JsonSchema)]
 struct Summary {
     job_id: ExecutionId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<String>,
     server_id: ServerId,
     server_name: String,
     state: State,
@@ -74,7 +76,10 @@ impl Operation for ListJobs {
             started_at: job.started_at,
             command_chars: job.command_chars,
             server_name: job.server_name,
+            label: job.label,
         });
-        Ok(Jobs { jobs: jobs.collect(), next: page.next })
+        let room = for_model::room(&call.caller, self.limit.is_given());
+        let page = Page { items: jobs.collect(), next: page.next }.within(room, |job| job.job_id);
+        Ok(Jobs { jobs: page.items, next: page.next })
     }
 }

@@ -2,7 +2,7 @@ use axum::http::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Effect, Spec, Tool};
+use super::{Effect, Spec, Tool, for_model};
 use crate::error::Result;
 use crate::fields::{Cursor, PageSize, SearchText, Tags};
 use crate::gate::Call;
@@ -11,7 +11,7 @@ use crate::operation::Operation;
 use crate::servers::visible::{self, Filter, VisibleServer};
 use crate::tokens::Scope;
 
-/// List the servers that you can use, by name, with the ids that the other tools take. Connects to none of them.
+/// List the servers that you can use. Connects to none of them.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ListServers {
@@ -56,6 +56,7 @@ impl Operation for ListServers {
         let is_whole_list = search.is_none() && tags.is_none() && cursor.is_start() && caller.server_list().is_none();
         let filter = Filter { among: caller.server_list(), search, tags, cursor, limit };
         let page = visible::list(&caller.app.db.pool, caller.account(), filter).await?;
+        let page = page.within(for_model::room(caller, limit.is_given()), |server| (server.name.clone(), server.id));
         let note = (is_whole_list && page.items.is_empty()).then(|| {
             format!("There are no servers yet. The user can add one at {}account/servers", caller.app.public_url)
         });

@@ -1,30 +1,34 @@
 //! The tools: operations that are served over both MCP and REST. A new one needs its file, and its lines here.
 
+mod arguments;
 mod cancel_job;
 mod cli;
 mod command;
 pub mod files;
+pub mod for_model;
 mod get_job;
 mod get_server;
+mod job_cursor;
 mod list_jobs;
 mod list_servers;
 pub mod output;
 mod reboot_server;
 mod run_fleet_command;
 mod run_server_command;
+mod server_names;
 mod set_server_password_auth;
 mod ssh_keys;
 
-use std::sync::LazyLock;
-use std::time::Instant;
+use std::sync::{Arc, LazyLock};
 
 use axum::http::Method;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, info_span};
 
 use crate::api::{Endpoint, schema};
 use crate::approvals::Clearance;
-use crate::error::{Code, Result};
+use crate::error::{Code, Error, Result};
 use crate::fields::ApprovalId;
 use crate::gate::Call;
 use crate::limits::Cost;
@@ -56,7 +60,7 @@ pub static ALL: LazyLock<Vec<Entry>> = LazyLock::new(|| {
 
 /// Performs a tool for the dashboard.
 pub async fn call_by_name(name: &str, caller: Caller, arguments: Arguments) -> Result<serde_json::Value> {
-    let tool = ALL.iter().find(|tool| tool.spec.name == name).ok_or_else(|| crate::error::Error::not_found("tool"))?;
+    let tool = ALL.iter().find(|tool| tool.spec.name == name).ok_or_else(|| Error::not_found("tool"))?;
     tool.endpoint.call(caller, arguments).await
 }
 
@@ -86,6 +90,8 @@ impl Spec {
 pub enum Effect {
     ReadsLongarm,
     ReadsServer,
+    /// It changes nothing, but can return any secret that root can, so clients should ask first as they do for a command.
+    ReadsAsRoot,
     Anything,
 }
 
@@ -95,42 +101,66 @@ pub struct Entry {
 }
 
 fn entry<T: Tool>() -> Entry {
-    let spec = T::SPEC;
-    let mut endpoint =
-        Endpoint::new::<T, _>(spec.name, spec.method.clone(), spec.path, |caller: Caller, arguments| async {
-            let (calls, span) =
-                (caller.app.calls.clone(), info_span!(parent: &caller.visit.span, "tool", tool = T::SPEC.name));
-            // In a task of its own, so that a caller who hangs up cannot stop it between the record and the outcome.
-            let hang_up = CancellationToken::new();
-            let _unless_dropped = hang_up.clone().drop_guard();
-            let finished = calls.spawn(call::<T>(caller, arguments, hang_up).instrument(span)).await;
-            finished
-                .map_err(|_| Code::OutcomeUnknown.with("Longarm failed during the call; a command may have run."))?
-        });
+    let (spec, mut input) = (T::SPEC, schema::of_input::<T>());
+    input.as_object_mut().map(|input| input.shift_remove("description"));
+    server_names::describe(&mut input);
     if spec.may_need_approval() {
-        endpoint.input["properties"]["approval_id"] = schema::of_input::<Option<ApprovalId>>();
+        input["properties"]["approval_id"] = schema::of_input::<Option<ApprovalId>>();
     }
+    let schema = Arc::new(input.clone());
+    let mut endpoint =
+        Endpoint::new::<T, _>(spec.name, spec.method.clone(), spec.path, move |caller, mut arguments| {
+            arguments::normalise(&schema, &mut arguments);
+            call_in_time::<T>(caller, arguments)
+        });
+    endpoint.input = input;
     Entry { endpoint: endpoint.scope(spec.scope), spec }
 }
 
-async fn call<T: Tool>(caller: Caller, mut arguments: Arguments, hang_up: CancellationToken) -> Result<T::Output> {
+async fn call_in_time<T: Tool>(caller: Caller, arguments: Arguments) -> Result<T::Output> {
+    let (calls, span) = (caller.app.calls.clone(), info_span!(parent: &caller.visit.span, "tool", tool = T::SPEC.name));
+    let (deadline, hang_up) = (for_model::deadline(&caller, &arguments), CancellationToken::new());
+    let _unless_dropped = hang_up.clone().drop_guard();
+    // In a task of its own, so that a caller who hangs up cannot stop it between the record and the outcome.
+    let finished = calls.spawn(call::<T>(caller, arguments, hang_up, deadline).instrument(span));
+    let finished = match deadline {
+        None => finished.await,
+        // Every wait ends by the deadline, unless a part of Longarm has stalled. Then this counts as a hang-up.
+        Some(deadline) => timeout_at(for_model::last_moment(deadline), finished).await.map_err(|_| match T::SPEC.effect {
+            Effect::Anything => Code::OutcomeUnknown.with(
+                "Longarm could not finish the call within 45 s, and it may have run. Check its effects, or list_jobs, \
+                 before repeating it.",
+            ),
+            _ => Code::Unavailable.with("Longarm could not finish the call within 45 s. It changes nothing, and is safe to retry."),
+        })?,
+    };
+    finished.map_err(|_| Code::OutcomeUnknown.with("Longarm failed during the call; a command may have run."))?
+}
+
+async fn call<T: Tool>(
+    caller: Caller,
+    mut arguments: Arguments,
+    hang_up: CancellationToken,
+    deadline: Option<Instant>,
+) -> Result<T::Output> {
     let Spec { name: tool, scope, cost, .. } = T::SPEC;
     let (began, request, account) = (Instant::now(), caller.visit.id, caller.account());
     let result = async {
         let mut call = Call::admit(caller.clone(), tool, scope, cost).await?;
-        call.hang_up = hang_up.clone();
+        (call.hang_up, call.deadline) = (hang_up.clone(), deadline);
+        server_names::resolve(&caller, &mut arguments).await?;
         if T::SPEC.may_need_approval() {
             call.clearance = Some(Clearance::new(tool, &mut arguments)?.into());
         }
         let result = perform::<T>(&call, arguments).await;
-        if let Some(clearance) = call.clearance.as_ref().filter(|_| result.is_err()) {
-            clearance.give_back(&call).await;
+        if let (Some(clearance), Err(error)) = (&call.clearance, &result) {
+            Box::pin(clearance.give_back(&call, error.code)).await;
         }
         result
     };
     let result = result.await;
 
-    let failure = |error: &crate::error::Error| if hang_up.is_cancelled() { "hung_up" } else { error.code.into() };
+    let failure = |error: &Error| if hang_up.is_cancelled() { "hung_up" } else { error.code.into() };
     let (code, took) = (result.as_ref().map_or_else(failure, |_| "ok"), began.elapsed());
     metrics::counter!("longarm_tool_calls_total", "tool" => tool, "code" => code).increment(1);
     metrics::histogram!("longarm_tool_call_seconds", "tool" => tool).record(took);

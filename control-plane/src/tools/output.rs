@@ -4,6 +4,7 @@ use longarm_executor::protocol::{Captured, End};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::job_cursor::JobCursor;
 use crate::fields::ExecutionId;
 use crate::jobs::{Begun, Seen};
 
@@ -13,25 +14,17 @@ const CHILD_RUNNING: &str = "The command has exited, but a process that it start
     output, which get_job shows. Do not run it again. Redirect a background process's output to avoid this wait.";
 const IN_BACKGROUND: &str = "It is running in the background. Do not run it again: follow it with get_job.";
 const KILLED: &str = "The wait ran out, and all the command's processes were ended.";
+pub const REPLAYED: &str = "This is the outcome of an earlier call; nothing new ran.";
 const WITHOUT_OUTPUT: &str = "This is the outcome of an earlier call, whose output is no longer held. Nothing new ran.";
 
+/// Output stands last, so that a client which cuts the result leaves the status, the ids and the note.
 #[derive(Serialize, JsonSchema)]
+#[schemars(description = "")]
 pub struct CommandResult {
     /// Negative for a signal; null on time-out.
     exit_code: Option<i32>,
     /// The wait ran out, and the process keeps running.
     timed_out: bool,
-    stdout: String,
-    stderr: String,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stdout_truncated: Option<bool>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stderr_truncated: Option<bool>,
-    /// The end of stdout, if it was cut.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stdout_tail: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    stderr_tail: Option<String>,
     duration_ms: u64,
     execution_id: ExecutionId,
     /// Only while something still runs.
@@ -46,13 +39,26 @@ pub struct CommandResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     cancelled: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<&'static str>,
+    note: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stdout_truncated: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stderr_truncated: Option<bool>,
+    stdout: String,
+    /// The end of stdout, if it was cut.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stdout_tail: Option<String>,
+    stderr: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    stderr_tail: Option<String>,
 }
 
 impl CommandResult {
+    /// `is_paged` if the rest of cut output is held for `get_job`.
     pub fn new(
         Begun { id: execution_id, seen: Seen { reply, has_output }, replayed }: Begun,
         background: bool,
+        is_paged: bool,
     ) -> Self {
         let timed_out = reply.end == End::TimedOut && !background;
         let is_job = background || reply.end.is_running() && !reply.cancelled;
@@ -61,9 +67,18 @@ impl CommandResult {
             End::TimedOut => Some(if background { IN_BACKGROUND } else { STILL_RUNNING }),
             End::ChildHoldsOutput(_) => Some(CHILD_RUNNING),
             _ if reply.cancelled => Some("It was cancelled."),
-            _ => (!has_output).then_some(WITHOUT_OUTPUT),
+            _ if !has_output => Some(WITHOUT_OUTPUT),
+            _ => None,
         };
-        let cursor = is_job.then(|| format!("{}:{}", reply.stdout.total_chars, reply.stderr.total_chars));
+        let rest = (is_paged && reply.is_cut()).then(|| {
+            format!(
+                "Only the start and the end of the output are shown. For the rest, within 10 minutes, call get_job with \
+                 job_id {execution_id} and cursor {}.",
+                JobCursor::after_starts(&reply, true)
+            )
+        });
+        let note = notes([(replayed && has_output).then_some(REPLAYED), note, rest.as_deref()]);
+        let cursor = is_job.then(|| JobCursor::at_end(&reply).to_string());
         let ((stdout, stdout_tail), (mut stderr, stderr_tail)) = (shown(reply.stdout), shown(reply.stderr));
         if reply.end == End::Unreported {
             if !stderr.is_empty() && !stderr.ends_with('\n') {
@@ -89,6 +104,11 @@ impl CommandResult {
             note,
         }
     }
+}
+
+/// Those that apply, as one.
+pub fn notes<'a>(notes: impl IntoIterator<Item = Option<&'a str>>) -> Option<String> {
+    Some(notes.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|note| !note.is_empty())
 }
 
 /// The text, and its tail if it was cut.

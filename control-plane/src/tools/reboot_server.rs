@@ -3,12 +3,12 @@ use std::time::Duration;
 use axum::http::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, sleep, timeout_at};
+use tokio::time::{sleep, timeout_at};
 
 use crate::error::{Code, Result};
 use crate::fields::ServerId;
 use crate::gate::Call;
-use crate::jobs::{self, Start};
+use crate::jobs::{self, Delivery, Manner, Start};
 use crate::limits::Cost;
 use crate::operation::Operation;
 use crate::script::{self, Script};
@@ -56,20 +56,22 @@ impl Operation for RebootServer {
 
     async fn perform(self, call: &Call) -> Result<Rebooted> {
         let wait = crate::fields::wait(self.wait_seconds, 45.0, 0.0);
-        let (server, deadline) = (self.server_id, Instant::now() + wait);
+        let (server, deadline) = (self.server_id, call.end_of(wait));
         // Its wait is also how long a resent call is told from a new one.
         let script = || Script::new().set("complaint", COMPLAINT);
         let command = script().then(include_str!("reboot_server.sh")).within(wait + Duration::from_secs(15)).command();
-        let start = Start { stands_for: Some(("reboot", b"")), answered_later: true, ..Start::new(server, command) };
+        let start =
+            Start { stands_for: Some(("reboot", b"")), manner: Manner::AnsweredLater, ..Start::new(server, command) };
         let begun = jobs::start(call, start).await?;
         let before = script::output(&begun.seen.reply).map(|output| boot_id(&output));
+        let delivery = || Delivery { jobs: Vec::new(), ended: vec![begun.id], follows_earlier_call: begun.replayed };
 
         let (mut now, mut last_seen) = (None, "it was not waited for".to_owned());
         let ask = async || {
             sleep(ASK_EVERY).await;
             let script = script()
                 .then(r#"cat /proc/sys/kernel/random/boot_id && { [ ! -e "$complaint" ] || cat "$complaint"; }"#);
-            script.on_a_new_login().run(&call.as_job_tool("get_server"), server, "boot id").await
+            script.only_reading().on_a_new_login().run(&call.as_job_tool("get_server"), server, "boot id").await
         };
         while let Some(before) = before.as_ref().ok().filter(|before| !before.is_empty() && now.is_none())
             && let Some(Ok(answer)) = call.hang_up.run_until_cancelled(timeout_at(deadline, ask())).await
@@ -78,7 +80,7 @@ impl Operation for RebootServer {
                 Ok(output) if boot_id(&output) != *before => now = Some(boot_id(&output)),
                 Ok(output) => match String::from_utf8_lossy(&output).split_once('\n') {
                     Some((_, said)) if !said.is_empty() => {
-                        jobs::delivered(call, &[], &[begun.id]).await;
+                        delivery().note(call).await;
                         let said = format!("{:.400}", said.trim());
                         return Err(Code::ServerRefused
                             .with(format!("the reboot command failed, saying {said:?}"))
@@ -93,7 +95,7 @@ impl Operation for RebootServer {
                 Err(error) => last_seen = format!("the last login gave {}", error.code),
             }
         }
-        jobs::delivered(call, &[], &[begun.id]).await;
+        delivery().note(call).await;
         let note = now
             .is_none()
             .then(|| format!("The reboot was ordered, and {last_seen}. Do not order it again: check with get_server."));

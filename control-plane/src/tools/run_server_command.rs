@@ -1,17 +1,17 @@
 use std::time::Duration;
 
 use axum::http::Method;
-use longarm_executor::protocol::{Command, MOST_OUTPUT_CHARS};
+use longarm_executor::protocol::Command;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::command::{MOST_COMMAND_CHARS, checked};
 use super::output::CommandResult;
-use super::{Effect, Spec, Tool};
+use super::{Effect, Spec, Tool, for_model};
 use crate::error::{Error, Result};
-use crate::fields::{ExternalId, ServerId};
+use crate::fields::{ExternalId, Label, ServerId};
 use crate::gate::Call;
-use crate::jobs::{self, Start};
+use crate::jobs::{self, Manner, Start};
 use crate::limits::Cost;
 use crate::operation::Operation;
 use crate::tokens::Scope;
@@ -22,18 +22,17 @@ use crate::tokens::Scope;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RunServerCommand {
-    /// From list_servers.
     server_id: ServerId,
     /// Any number of lines. It must not ask questions.
     #[schemars(length(min = 1, max = MOST_COMMAND_CHARS))]
     command: String,
-    /// How long to wait, from 1 to 300; 60 if omitted.
+    /// How long to wait, from 1 to 300; 60 if omitted, or 45 over MCP. Many clients give up at 60.
     timeout_seconds: Option<f64>,
     /// Text for its standard input, up to 1 MiB: for scripts, SQL and secrets.
     stdin: Option<String>,
     /// Log in afresh, e.g. after changing sshd, groups or /etc/environment.
     new_login: Option<bool>,
-    /// A lower cap than 64000 on each of stdout and stderr.
+    /// The cap on each of stdout and stderr, up to 64000. Over MCP without it, their starts and ends share 16 kB.
     max_output_chars: Option<std::num::NonZeroUsize>,
     /// Drop colour codes, and keep only the last state of progress lines.
     plain_text: Option<bool>,
@@ -43,6 +42,7 @@ pub struct RunServerCommand {
     kill_on_timeout: Option<bool>,
     /// Calls with the same key run once in 24 hours.
     idempotency_key: Option<ExternalId>,
+    label: Option<Label>,
 }
 
 impl Tool for RunServerCommand {
@@ -69,14 +69,20 @@ impl Operation for RunServerCommand {
                 "a background job has no wait for kill_on_timeout to end. Start the command with `timeout`. Nothing ran.",
             ));
         }
+        let (max_output_chars, room) = for_model::output_limits(&call.caller, self.max_output_chars);
         let command = Command {
             new_login: self.new_login.unwrap_or(false),
-            max_output_chars: self.max_output_chars.map_or(MOST_OUTPUT_CHARS, |cap| cap.get().min(MOST_OUTPUT_CHARS)),
+            max_output_chars,
+            room,
             kill_on_timeout,
             ..checked(self.command, self.stdin, self.timeout_seconds, self.plain_text)?
         };
-        let idempotency_key = self.idempotency_key.as_deref();
-        let start = Start { background, idempotency_key, ..Start::new(self.server_id, command) };
-        Ok(CommandResult::new(jobs::start(call, start).await?, background))
+        let start = Start {
+            manner: if background { Manner::Background } else { Manner::Waited },
+            idempotency_key: self.idempotency_key.as_deref(),
+            label: self.label.as_ref().map(|label| &*label.0),
+            ..Start::new(self.server_id, command)
+        };
+        Ok(CommandResult::new(jobs::start(call, start).await?, background, room.is_some()))
     }
 }

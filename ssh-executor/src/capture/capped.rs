@@ -28,6 +28,12 @@ impl Capped {
         }
     }
 
+    /// For text that is complete, and will be held for a while.
+    pub fn shrink(&mut self) {
+        self.head.shrink_to_fit();
+        self.recent.shrink_to_fit();
+    }
+
     pub fn bytes_held(&self) -> usize {
         self.head.capacity() + self.recent.capacity()
     }

@@ -7,6 +7,7 @@ use std::borrow::Cow;
 
 use self::capped::Capped;
 use self::plain::Plain;
+use crate::fit::{self, Ends};
 use crate::protocol::{Captured, Reading};
 
 const DECODED_AT_ONCE: usize = 33 << 10;
@@ -24,6 +25,26 @@ pub fn text_of(bytes: &[u8], reading: Reading) -> String {
     capture.push(bytes);
     capture.end();
     capture.so_far().head
+}
+
+/// Two streams from those places on, cut to their starts and ends so that together they fit `room` bytes of JSON.
+pub fn read_within(streams: [&Cow<'_, Capped>; 2], from: [u64; 2], room: usize, with_ends: bool) -> [Captured; 2] {
+    let read = [0, 1].map(|n| {
+        let start = streams[n].read(from[n], room);
+        let end = (start.omitted_chars > 0).then(|| streams[n].read_last(from[n], room).head);
+        (start, end)
+    });
+    let ends = read
+        .each_ref()
+        .map(|(start, end)| Ends { start: start.head.as_bytes(), end: end.as_deref().map(str::as_bytes) });
+    let lengths = fit::streams(ends, room, with_ends).map(|(start, end)| (start.len(), end.len()));
+    let [stdout, stderr] = read;
+    [(stdout, lengths[0]), (stderr, lengths[1])].map(|((mut read, end), (start_bytes, end_bytes))| {
+        let end = end.as_deref().unwrap_or(&read.head);
+        read.tail = end[end.len() - end_bytes..].to_owned();
+        read.omitted_chars += read.head.split_off(start_bytes).chars().count() as u64;
+        read
+    })
 }
 
 impl Capture {

@@ -27,7 +27,10 @@ use super::proto::run_event::Event;
 use super::proto::{Ticketed, TunnelFrame, tunnel_frame};
 use super::ticket::{self, Act};
 use super::wire::{self, Wire};
-use crate::protocol::{Assignment, Executor, Failure, FailureKind, Frame, KeyId, Look, Order, Outcome, Reply, Settle};
+use crate::protocol::{
+    Assignment, Command, Effect, Executor, Failure, FailureKind, Frame, JobId, JobTerms, KeyId, Look, News, Next,
+    Order, Reply, Settle, View,
+};
 use crate::secret::Ring;
 use crate::{HostKey, telemetry};
 
@@ -60,6 +63,8 @@ pub struct Description {
 pub struct RemoteExecutor {
     line: Line,
     boot_id: Uuid,
+    /// Of the protocol. During an upgrade it may be earlier than this replica's.
+    revision: u32,
 }
 
 impl Connector {
@@ -101,7 +106,7 @@ impl Line {
             Err(status) => return Err(wire::failure_in(&status).map_or_else(|| status.into(), anyhow::Error::from)),
         };
         let boot_id = wire::id(&description.boot_id).context("it sent no boot id")?;
-        let executor = RemoteExecutor { line: self.clone(), boot_id };
+        let executor = RemoteExecutor { line: self.clone(), boot_id, revision: description.revision };
         let clock = UNIX_EPOCH + Duration::from_millis(description.now_unix_ms);
         Ok(Description { executor, draining: description.draining, probe_key: description.probe_key, clock })
     }
@@ -130,7 +135,13 @@ impl RemoteExecutor {
         }
     }
 
-    async fn send_order(&self, order: Order) -> Result<Reply, Failure> {
+    async fn send_order(&self, mut order: Order) -> Result<Reply, Failure> {
+        if self.revision == 0 {
+            let job = order.command.job.clone().map(|terms| JobTerms { passed: Vec::new(), ..terms });
+            let plain =
+                Command { room: None, effect: Effect::Anything, next: Next::Perhaps, job, ..(*order.command).clone() };
+            (order.command, order.deadline) = (plain.into(), None);
+        }
         let execution = order.assignment.execution;
         let unsent = Arc::new(Mutex::new(Some(self.line.ticketed(Some(self.boot_id), Act::Run, order)?)));
         let taken_by_transport = unsent.clone();
@@ -214,7 +225,10 @@ impl Executor for RemoteExecutor {
         self.send_order(order).instrument(info_span!("executor.call")).await
     }
 
-    async fn look(&self, look: Look) -> Result<Option<Reply>, Failure> {
+    async fn look(&self, mut look: Look) -> Result<Option<Reply>, Failure> {
+        if self.revision == 0 {
+            look.view = View { room: None, ends_seen_at: 0, ..look.view };
+        }
         let patience = look.view.wait + 2 * PROMPTLY;
         let send = |mut client: ExecutorClient<_>, request| async move {
             receive(client.look(request).await).await.map(Response::new)
@@ -227,10 +241,19 @@ impl Executor for RemoteExecutor {
         Ok(self.ask(Act::Withdraw, execution, WITHDRAWAL_WAIT, send).await?.never_sent)
     }
 
-    async fn settle(&self, request: Settle) -> Result<Vec<Outcome>, Failure> {
+    async fn mark_undelivered(&self, job: JobId) -> Result<bool, Failure> {
+        let send = |mut client: ExecutorClient<_>, request| async move { client.mark_undelivered(request).await };
+        Ok(self.ask(Act::MarkUndelivered, job, WITHDRAWAL_WAIT, send).await?.was_waited_for)
+    }
+
+    async fn mark_delivered(&self, job: JobId) -> Result<(), Failure> {
+        let send = |mut client: ExecutorClient<_>, request| async move { client.mark_delivered(request).await };
+        self.ask(Act::MarkDelivered, job, WITHDRAWAL_WAIT, send).await.map(drop)
+    }
+
+    async fn settle(&self, request: Settle) -> Result<News, Failure> {
         let send = |mut client: ExecutorClient<_>, request| async move { client.settle(request).await };
-        let outcomes = self.ask(Act::Settle, request, PROMPTLY, send).await?.outcomes;
-        Ok(outcomes.into_iter().filter_map(Outcome::read).collect())
+        Ok(News::read(self.ask(Act::Settle, request, PROMPTLY, send).await?).unwrap_or_default())
     }
 
     async fn tunnel(

@@ -96,7 +96,7 @@ impl executor_server::Executor for Service {
         };
         let (boot_id, draining) = (self.executor.boot_id().into(), self.executor.is_draining());
         let now_unix_ms = UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        Ok(proto::Description { boot_id, draining, probe_key, now_unix_ms }.into())
+        Ok(proto::Description { boot_id, draining, probe_key, now_unix_ms, revision: wire::REVISION }.into())
     }
 
     async fn management_key(&self, request: Request<Ticketed>) -> Answer<proto::PublicKey> {
@@ -128,9 +128,19 @@ impl executor_server::Executor for Service {
         Ok(proto::Withdrawal { never_sent }.into())
     }
 
-    async fn settle(&self, request: Request<Ticketed>) -> Answer<proto::Outcomes> {
-        let outcomes = self.executor.settle(self.admit(Act::Settle, request.get_ref())?).await?;
-        Ok(proto::Outcomes { outcomes: outcomes.into_iter().map(Wire::write).collect() }.into())
+    async fn mark_undelivered(&self, request: Request<Ticketed>) -> Answer<proto::Marked> {
+        let was_waited_for =
+            self.executor.mark_undelivered(self.admit(Act::MarkUndelivered, request.get_ref())?).await?;
+        Ok(proto::Marked { was_waited_for }.into())
+    }
+
+    async fn mark_delivered(&self, request: Request<Ticketed>) -> Answer<proto::Nothing> {
+        self.executor.mark_delivered(self.admit(Act::MarkDelivered, request.get_ref())?).await?;
+        Ok(proto::Nothing {}.into())
+    }
+
+    async fn settle(&self, request: Request<Ticketed>) -> Answer<proto::News> {
+        Ok(self.executor.settle(self.admit(Act::Settle, request.get_ref())?).await?.write().into())
     }
 
     async fn tunnel(&self, request: Request<Streaming<proto::TunnelFrame>>) -> Answer<Self::TunnelStream> {

@@ -25,6 +25,8 @@ pub enum Act {
     LearnHostKey,
     Run,
     Look,
+    MarkUndelivered,
+    MarkDelivered,
     Withdraw,
     Settle,
     ForgetLogins,

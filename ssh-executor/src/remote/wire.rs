@@ -4,15 +4,18 @@ use std::time::{Duration, SystemTime};
 
 use prost::Message;
 use secrecy::ExposeSecret;
+use tokio::time::Instant;
 use tonic::{Code, Status};
 use uuid::Uuid;
 
 use super::proto::{self, end::How, run_event::Event, tunnel_frame};
 use crate::protocol::{
-    Assignment, Captured, Command, End, Failure, FailureKind, Frame, JobTerms, KeyId, KeySource, Look, Next, Order,
-    Outcome, Reading, Reply, Route, Settle, Stage, Target, View,
+    Assignment, Captured, Command, Effect, End, Failure, FailureKind, Frame, JobId, JobTerms, KeyId, KeySource, Look,
+    News, Next, Order, Outcome, Reading, Reply, Route, Settle, Stage, Target, View,
 };
 
+/// Of `executor.proto`.
+pub const REVISION: u32 = 1;
 const PIECE_BYTES: usize = 32 << 10;
 const KINDS: [(FailureKind, proto::FailureKind); 11] = [
     (FailureKind::Connection(Stage::Lookup), proto::FailureKind::Lookup),
@@ -170,15 +173,25 @@ impl Wire for Order {
             raw_bytes: self.command.reading == Reading::Bytes,
             next_at_once: self.command.next == Next::AtOnce,
             next_later: self.command.next == Next::Later,
+            next_not_soon: self.command.next == Next::NotSoon,
+            room: self.command.room.map(|room| room as u32),
+            idempotent: self.command.effect == Effect::Idempotent,
+            reads_only: self.command.effect == Effect::ReadsOnly,
             kill_on_timeout: self.command.kill_on_timeout,
             kill_children: self.command.kill_children,
-            job: self
-                .command
-                .job
-                .clone()
-                .map(|terms| proto::JobTerms { digest: terms.digest, kept_for_s: terms.kept_for.as_secs() }),
+            job: self.command.job.clone().map(|terms| proto::JobTerms {
+                digest: terms.digest,
+                kept_for_s: terms.kept_for.as_secs(),
+                passed: terms.passed.into_iter().map(Into::into).collect(),
+            }),
         };
-        proto::Order { assignment: Some(self.assignment.write()), pin: self.pin.to_string(), command: Some(command) }
+        let answer_within_ms = self.deadline.map(|deadline| (deadline - Instant::now()).as_millis() as u64);
+        proto::Order {
+            assignment: Some(self.assignment.write()),
+            pin: self.pin.to_string(),
+            command: Some(command),
+            answer_within_ms,
+        }
     }
 
     fn read(form: Self::Form) -> Option<Self> {
@@ -195,21 +208,63 @@ impl Wire for Order {
                 (_, true) => Reading::Plain,
                 _ => Reading::Text,
             },
-            next: match (command.next_at_once, command.next_later) {
-                (true, _) => Next::AtOnce,
-                (_, true) => Next::Later,
+            next: match (command.next_at_once, command.next_later, command.next_not_soon) {
+                (true, ..) => Next::AtOnce,
+                (_, true, _) => Next::Later,
+                (.., true) => Next::NotSoon,
                 _ => Next::Perhaps,
+            },
+            room: command.room.map(|room| room as usize),
+            effect: match (command.idempotent, command.reads_only) {
+                (true, _) => Effect::Idempotent,
+                (_, true) => Effect::ReadsOnly,
+                _ => Effect::Anything,
             },
             kill_on_timeout: command.kill_on_timeout,
             kill_children: command.kill_children,
-            job: command
-                .job
-                .map(|terms| JobTerms { digest: terms.digest, kept_for: Duration::from_secs(terms.kept_for_s) }),
+            job: command.job.map(|terms| JobTerms {
+                digest: terms.digest,
+                kept_for: Duration::from_secs(terms.kept_for_s),
+                passed: terms.passed.iter().filter_map(|bytes| id(bytes)).collect(),
+            }),
         };
         Some(Self {
             assignment: Assignment::read(form.assignment?)?,
             pin: form.pin.parse().ok()?,
             command: command.into(),
+            deadline: form.answer_within_ms.map(|ms| Instant::now() + Duration::from_millis(ms)),
+        })
+    }
+}
+
+impl Wire for JobId {
+    type Form = proto::JobId;
+
+    fn write(self) -> Self::Form {
+        proto::JobId { execution: self.execution.into(), account: self.account.into() }
+    }
+
+    fn read(form: Self::Form) -> Option<Self> {
+        Some(Self { execution: id(&form.execution)?, account: id(&form.account)? })
+    }
+}
+
+impl Wire for News {
+    type Form = proto::News;
+
+    fn write(self) -> Self::Form {
+        let processes = self.processes.into_iter().map(|(execution, process)| proto::NewProcess {
+            execution: execution.into(),
+            process: process.as_str().to_owned(),
+        });
+        proto::News { outcomes: self.outcomes.into_iter().map(Wire::write).collect(), processes: processes.collect() }
+    }
+
+    fn read(form: Self::Form) -> Option<Self> {
+        let processes = form.processes.iter().filter_map(|new| Some((id(&new.execution)?, new.process.parse().ok()?)));
+        Some(Self {
+            processes: processes.collect(),
+            outcomes: form.outcomes.into_iter().filter_map(Outcome::read).collect(),
         })
     }
 }
@@ -218,10 +273,13 @@ impl Wire for Look {
     type Form = proto::LookRequest;
 
     fn write(self) -> Self::Form {
-        let View { from: [stdout_from, stderr_from], most_chars, from_end, wait, wait_for } = self.view;
+        let View { from: [stdout_from, stderr_from], most_chars, from_end, room, ends_seen_at, wait, wait_for } =
+            self.view;
         proto::LookRequest {
-            execution: self.execution.into(),
-            account: self.account.into(),
+            execution: self.job.execution.into(),
+            account: self.job.account.into(),
+            room: room.map(|room| room as u32),
+            ends_seen_at,
             stdout_from,
             stderr_from,
             most_chars: most_chars as u32,
@@ -236,10 +294,12 @@ impl Wire for Look {
             from: [form.stdout_from, form.stderr_from],
             most_chars: form.most_chars as usize,
             from_end: form.from_end,
+            room: form.room.map(|room| room as usize),
+            ends_seen_at: form.ends_seen_at,
             wait: Duration::from_millis(form.wait_ms),
             wait_for: form.wait_for.map(Into::into),
         };
-        Some(Self { execution: id(&form.execution)?, account: id(&form.account)?, view })
+        Some(Self { job: JobId { execution: id(&form.execution)?, account: id(&form.account)? }, view })
     }
 }
 
@@ -266,6 +326,7 @@ impl Wire for Outcome {
             ended_at_unix_us: micros(self.ended_at.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default()),
             duration_us: self.duration.map(micros),
             timed_out: self.timed_out,
+            undelivered: self.undelivered,
             result: Some(match self.result {
                 Ok(code) => proto::outcome::Result::ExitCode(code),
                 Err(kind) => proto::outcome::Result::Failure(write_kind(kind)),
@@ -279,6 +340,7 @@ impl Wire for Outcome {
             ended_at: SystemTime::UNIX_EPOCH + Duration::from_micros(form.ended_at_unix_us),
             duration: form.duration_us.map(Duration::from_micros),
             timed_out: form.timed_out,
+            undelivered: form.undelivered,
             result: match form.result? {
                 proto::outcome::Result::ExitCode(code) => Ok(code),
                 proto::outcome::Result::Failure(kind) => Err(read_kind(kind)),
@@ -331,6 +393,8 @@ pub fn write_reply(reply: Reply) -> Vec<proto::RunEvent> {
         process: reply.process.map(|process| process.as_str().to_owned()).unwrap_or_default(),
         cancelled: reply.cancelled,
         matched: reply.matched,
+        undelivered: reply.undelivered,
+        is_starting: reply.is_starting,
     }));
     events.into_iter().map(|event| proto::RunEvent { event: Some(event) }).collect()
 }
@@ -357,6 +421,8 @@ pub fn read_reply(end: proto::End, stdout: String, stderr: String) -> Option<Rep
         process: end.process.parse().ok(),
         cancelled: end.cancelled,
         matched: end.matched,
+        undelivered: end.undelivered,
+        is_starting: end.is_starting,
     })
 }
 

@@ -49,6 +49,7 @@ impl From<Miss> for Failure {
             Miss::NoRoom => "the server allows no session for this user (see its MaxSessions)",
             Miss::Stale => "the server closed the session before a shell could start",
             Miss::Broken => "the connection broke before a shell started",
+            Miss::NoShell(cause) if cause.contains("fork") => return Self::cannot_fork(cause),
             Miss::NoShell(cause) if cause.contains("sudo") => {
                 let remedy = "With sudo set, that user needs sudo for any command, with no password and no terminal: \
                               `USER ALL=(ALL) NOPASSWD: ALL`.";

@@ -209,6 +209,9 @@ impl Visit {
 
     /// The server gives shells, so it is worth getting the next one ready while this command runs.
     pub fn expect_more(&self, next: Next) {
+        if next == Next::NotSoon {
+            return;
+        }
         let mut state = self.0.current();
         (state.used_at, state.next) = (Some(Instant::now()), next);
         self.0.prepare(&mut state);

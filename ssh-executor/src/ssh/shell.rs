@@ -5,21 +5,25 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::FusedFuture;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::channel::{Channel, Event};
 use super::login::Miss;
-use crate::capture::Capture;
+use crate::Process;
+use crate::capture::{self, Capture};
 use crate::launcher::{GAVE_UP, LAUNCHER, MarkSearch, READY_MARK, Ready, STARTED_MARK, STDERR_MARK, SUDO_LAUNCHER};
-use crate::protocol::{Command, Reading};
+use crate::protocol::{Captured, Command, Reading, fork_complaint};
 
 /// Of each stream, besides its head, in case the command becomes a job.
 const RECENT_BYTES: usize = 256 << 10;
-const MOST_QUOTED_BYTES: usize = 400;
+/// A model sees little of the head, and is meant to page through the rest.
+const RECENT_BYTES_FOR_PAGING: usize = 1 << 20;
+const MOST_QUOTED_BYTES: usize = 600;
 const LONGEST_READY_LINE: usize = 1400;
 /// How long a link may be silent after a command was sent. Large payloads get some more, as pings queue behind them.
 const SILENT_SECONDS: usize = 4;
-const LEAST_START_WAIT: Duration = Duration::from_secs(15);
+/// bash tries to start a process for 15 s before it says why it cannot.
+const LEAST_START_WAIT: Duration = Duration::from_secs(17);
 
 pub struct Shell {
     channel: Channel,
@@ -32,6 +36,8 @@ pub enum StartError {
     /// Proven: the launcher left with its own status, and without the second mark. A missing mark alone proves
     /// nothing, as a start-up file may pass output through a program that the session does not outlast.
     NotStarted,
+    /// Proven too, by the launcher's complaint, which this is.
+    CannotFork(String),
     Unknown(&'static str),
 }
 
@@ -50,18 +56,28 @@ pub struct Output {
     pub stderr: Capture,
     stderr_mark: Option<MarkSearch>,
     reading: Reading,
+    room: Option<usize>,
 }
 
 impl Output {
     pub fn new(command: &Command) -> Self {
-        let capture = || Self::capture(command.max_output_chars, command.reading);
-        Self { stdout: capture(), stderr: capture(), stderr_mark: None, reading: command.reading }
+        let capture = || Self::capture(command.max_output_chars, command.reading, command.room);
+        Self { stdout: capture(), stderr: capture(), stderr_mark: None, reading: command.reading, room: command.room }
     }
 
-    fn capture(cap: usize, reading: Reading) -> Capture {
+    fn capture(cap: usize, reading: Reading, room: Option<usize>) -> Capture {
         let mut capture = Capture::new(cap, reading);
-        capture.text.keep(RECENT_BYTES);
+        capture.text.keep(if room.is_some() { RECENT_BYTES_FOR_PAGING } else { RECENT_BYTES });
         capture
+    }
+
+    /// What the command's own caller gets.
+    pub fn so_far(&self) -> [Captured; 2] {
+        let streams = [&self.stdout, &self.stderr];
+        let Some(room) = self.room else { return streams.map(Capture::so_far) };
+        let [stdout, stderr] = capture::read_within(streams.map(Capture::visible).each_ref(), [0, 0], room, true);
+        [(stdout, &self.stdout), (stderr, &self.stderr)]
+            .map(|(read, capture)| Captured { total_chars: capture.text.total_chars(), ..read })
     }
 
     /// The streams are separate pipes, so noise on stderr can arrive after the marks on stdout.
@@ -69,7 +85,7 @@ impl Output {
         match self.stderr_mark.as_mut().and_then(|search| search.after(packet)) {
             Some(rest) => {
                 self.stderr_mark = None;
-                self.stderr = Self::capture(self.stderr.text.cap, self.reading);
+                self.stderr = Self::capture(self.stderr.text.cap, self.reading, self.room);
                 self.stderr.push(rest);
             }
             None => self.stderr.push(packet),
@@ -111,7 +127,9 @@ impl Shell {
                 }
                 Event::RequestAccepted => accepted = true,
                 Event::Exit(_) | Event::Eof => {}
-                Event::RequestRefused => break "the server refuses to run commands for this user".to_owned(),
+                Event::RequestRefused => {
+                    break "the server refuses to run commands for this user, or cannot start a process".to_owned();
+                }
                 // Servers close channels that have no process yet. Moving to a new login bounds the attempts.
                 Event::Closed if !accepted => {
                     channel.login.retire();
@@ -139,22 +157,27 @@ impl Shell {
         true
     }
 
-    /// From the first poll on, the command may be running: only `NotStarted` allows another attempt.
-    pub async fn start(self, command: &Command) -> Result<Session, StartError> {
+    pub fn process(&self) -> Option<&Process> {
+        self.ready.process.as_ref()
+    }
+
+    /// From the first poll on, the command may be running.
+    pub async fn start(self, command: &Command, deadline: Option<Instant>) -> Result<Session, StartError> {
         let Self { mut channel, ready, stderr_mark } = self;
         let mut output = Output { stderr_mark, ..Output::new(command) };
 
         let payload = Bytes::from(ready.payload(command));
         let (writer, login) = (channel.writer.clone(), channel.login.clone());
         let mut silent = std::pin::pin!(login.falls_silent(SILENT_SECONDS + (payload.len() / 16_384).min(6)));
-        let mut overdue = std::pin::pin!(sleep(command.wait.max(LEAST_START_WAIT)));
+        let due = Instant::now() + command.wait.max(LEAST_START_WAIT);
+        let mut overdue = std::pin::pin!(sleep_until(deadline.map_or(due, |deadline| deadline.min(due))));
         let send = async move {
             writer.data_bytes(payload).await?;
             writer.eof().await
         };
         let mut sending = Box::pin(send.fuse());
         let sent_at = Instant::now();
-        let (mut started_mark, mut early_exit) = (MarkSearch::new(STARTED_MARK), None);
+        let (mut started_mark, mut early_exit, mut said) = (MarkSearch::new(STARTED_MARK), None, Vec::new());
         loop {
             let event = tokio::select! {
                 biased;
@@ -173,12 +196,18 @@ impl Shell {
                         }
                         return Ok(Session { channel, shell: ready, sent_at, output, early_exit });
                     }
+                    remember(&mut said, &packet);
                 }
                 Event::Stderr(packet) => output.push_stderr(&packet),
                 Event::Exit(status) => early_exit = Some(status),
                 Event::Eof | Event::RequestAccepted | Event::RequestRefused => {}
-                Event::Closed if early_exit == Some(Some(GAVE_UP)) => return Err(StartError::NotStarted),
-                Event::Closed => return Err(StartError::Unknown("the session ended without confirming a start")),
+                Event::Closed => {
+                    return Err(match fork_complaint(&String::from_utf8_lossy(&said)) {
+                        Some(complaint) => StartError::CannotFork(complaint.to_owned()),
+                        None if early_exit == Some(Some(GAVE_UP)) => StartError::NotStarted,
+                        None => StartError::Unknown("the session ended without confirming a start"),
+                    });
+                }
                 Event::Broken => return Err(StartError::Unknown("the connection to the server broke")),
             }
         }

@@ -44,7 +44,7 @@ async fn wrong_and_unknown_fields_are_named_over_mcp_and_rest() {
         assert!(text.contains(complaint) && text.len() < 1000, "{text}");
     }
     for (path, code) in [
-        ("/api/v1/servers/web", "invalid_server_id"),
+        ("/api/v1/servers/nowhere", "invalid_server_id"),
         ("/api/v1/servers?cursor=nonsense", "invalid_input"),
         ("/api/v1/servers?limit=0", "invalid_input"),
         ("/api/v1/servers?search=%00", "invalid_input"),

@@ -35,16 +35,19 @@ async fn the_tool_list_is_small_private_portable_and_honest() {
 
     let list = every_scope.mcp.request("tools/list", json!({})).await;
 
-    assert!(list.http.text.len() < 19_000, "{} bytes", list.http.text.len());
+    assert!(list.http.text.len() < 21_000, "{} bytes", list.http.text.len());
     assert_eq!(list.result()["cacheScope"], "private");
     for unportable in ["$ref", "$defs", "\"type\":[", "oneOf", "allOf", "\"format\":\"uint", "\"format\":\"int"] {
         assert!(!list.http.text.contains(unportable), "{unportable}");
     }
     for tool in list.result()["tools"].as_array().unwrap() {
-        let only_reads = ["list_", "get_", "read_", "cli_list", "cli_describe"]
-            .iter()
-            .any(|verb| text_at(tool, "name").starts_with(verb));
-        assert_eq!(tool["annotations"]["readOnlyHint"], only_reads, "{tool}");
+        let (name, hints) = (text_at(tool, "name"), &tool["annotations"]);
+        let only_reads =
+            ["list_", "get_", "read_", "cli_list", "cli_describe"].iter().any(|verb| name.starts_with(verb));
+        // Codex asks a person only where a tool is not read-only, and is destructive or reaches the outside world.
+        let is_asked_about = !only_reads || ["read_file", "list_ssh_keys"].contains(&&*name);
+        assert_eq!([&hints["readOnlyHint"], &hints["destructiveHint"]], [!is_asked_about, !only_reads], "{tool}");
+        assert!(!is_asked_about || hints["openWorldHint"] == true, "{tool}");
         assert!(tool["title"].is_string() && tool["outputSchema"]["type"] == "object", "{tool}");
         assert!(tool["inputSchema"]["properties"].as_object().unwrap().values().all(|field| field["type"] != "object"));
     }

@@ -2,6 +2,7 @@
 
 mod escapes;
 mod fleet;
+mod lifetime;
 mod once;
 mod privacy;
 

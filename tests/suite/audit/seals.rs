@@ -22,8 +22,10 @@ async fn an_edit_of_any_column_of_a_record_an_event_or_a_seal_is_found() {
     sealed_run(&visit).await;
 
     for (table, key) in [("executions", "id"), ("events", "id"), ("seals", "number")] {
+        // A label is only the caller's word, which the auditors never see.
         let columns = sqlx::query_as(
-            "SELECT column_name::text, udt_name::text FROM information_schema.columns WHERE table_name = $1 AND column_name <> $2",
+            "SELECT column_name::text, udt_name::text FROM information_schema.columns
+             WHERE table_name = $1 AND column_name NOT IN ($2, 'label')",
         );
         let columns: Vec<(String, String)> =
             columns.bind(table).bind(key).fetch_all(&mut visit.longarm.sql().await).await.unwrap();

@@ -11,6 +11,7 @@ mod observability;
 mod outages;
 mod overload;
 pub mod privacy;
+mod resends;
 mod rights;
 mod rotation;
 mod routing;

@@ -8,6 +8,10 @@ fn numbered(chars: usize) -> String {
     (0..).flat_map(|line| format!("Ж{line}\n").chars().collect::<Vec<_>>()).take(chars).collect()
 }
 
+async fn over_rest(visit: &Visit, command: &str) -> Value {
+    visit.token.rest.post("/api/v1/servers/web/exec", json!({"command": command})).await.expect(200)
+}
+
 fn assert_cut(result: &Value, stream: &str, full: &str, head: usize, tail: usize) {
     let chars: Vec<char> = full.chars().collect();
     let start: String = chars[..head].iter().collect();
@@ -51,19 +55,19 @@ async fn the_duration_leaves_out_the_login() {
 }
 
 #[tokio::test]
-async fn each_stream_is_cut_after_64000_characters_and_keeps_its_last_4000() {
+async fn over_rest_each_stream_is_cut_after_64000_characters_and_keeps_its_last_4000() {
     let visit = Visit::start().await;
     let (fits, one_over, long) = (numbered(64_000), numbered(64_001), numbered(300_000));
     for (name, text) in [("fits", &fits), ("one-over", &one_over), ("long", &long)] {
         visit.host.write(name, text).await;
     }
 
-    let result = visit.run("cat fits; cat one-over >&2").await.ok();
+    let result = over_rest(&visit, "cat fits; cat one-over >&2").await;
     assert_eq!((&result["stdout"], &result["stdout_truncated"]), (&json!(fits), &json!(false)));
     assert_eq!(result.get("stdout_tail"), None);
     assert_cut(&result, "stderr", &one_over, 64_000, 4000);
 
-    let result = visit.run("cat long; echo short >&2").await.ok();
+    let result = over_rest(&visit, "cat long; echo short >&2").await;
     assert_cut(&result, "stdout", &long, 64_000, 4000);
     assert_eq!((&result["stderr"], &result["stderr_truncated"]), (&json!("short\n"), &json!(false)));
     assert_eq!(result.get("stderr_tail"), None);
@@ -92,7 +96,7 @@ async fn plain_text_drops_colours_and_redrawn_lines_before_the_cap() {
     assert_eq!((&plain["stdout"], &plain["stderr"]), (&json!("red\n100%\ndone"), &json!("red\n100%\ndone")));
     assert_eq!(plain["stdout_truncated"], false);
 
-    assert_cut(&visit.run("cat drawn").await.ok(), "stdout", &drawn, 64_000, 4000);
+    assert_cut(&over_rest(&visit, "cat drawn").await, "stdout", &drawn, 64_000, 4000);
 }
 
 #[tokio::test]
@@ -123,13 +127,14 @@ async fn a_flood_is_counted_in_flat_memory_and_holds_up_no_other_call() {
     let flood = format!(
         "yes | head -c {HALF} & yes | head -c {HALF} >&2 & touch flooding; wait; touch ebbed; echo end; exit 9"
     );
-    let (flood, ()) = tokio::join!(visit.run_with(&flood, json!({"timeout_seconds": 300})), async {
-        visit.host.gets("flooding").await;
-        for _ in 0..3 {
-            let beside = visit.run("test -e ebbed || echo ok").await;
-            assert_eq!(beside.ok()["stdout"], "ok\n", "answered only after the flood");
-        }
-    });
+    let (flood, ()) =
+        tokio::join!(visit.run_with(&flood, json!({"timeout_seconds": 300, "max_output_chars": 64_000})), async {
+            visit.host.gets("flooding").await;
+            for _ in 0..3 {
+                let beside = visit.run("test -e ebbed || echo ok").await;
+                assert_eq!(beside.ok()["stdout"], "ok\n", "answered only after the flood");
+            }
+        });
 
     let flood = flood.ok();
     assert_eq!(flood["exit_code"], 9);

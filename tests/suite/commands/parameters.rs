@@ -10,7 +10,7 @@ async fn the_server_id_comes_from_the_listing() {
     let listing = visit.token.mcp.call("list_servers", json!({})).await.ok();
     let run_on = async |id: &str| visit.token.mcp.run(&Server { id: id.to_owned() }, "echo hello").await;
 
-    run_on("web").await.error("invalid_server_id");
+    run_on("nowhere").await.error("invalid_server_id");
     run_on("").await.error("invalid_server_id");
     run_on(&Uuid::new_v4().to_string()).await.error("not_found");
     assert_eq!(visit.host.connections(), 0);
@@ -32,7 +32,10 @@ async fn a_command_has_1_to_8192_characters_not_bytes() {
     let word = "😀".repeat(8192 - "echo ".len());
 
     assert_eq!(visit.run(":").await.stdout(), "");
-    assert_eq!(visit.run(&format!("echo {word}")).await.stdout(), format!("{word}\n"));
+    assert_eq!(
+        visit.run_with(&format!("echo {word}"), json!({"max_output_chars": 64_000})).await.stdout(),
+        format!("{word}\n")
+    );
     visit.run(&format!("echo {word}x")).await.error("invalid_command");
 }
 
@@ -119,7 +122,7 @@ async fn long_stdin_arrives_where_the_locale_is_read_only() {
     let visit = Visit::to(longarm_tests::SshHost::builder().bashrc("readonly LC_ALL=C.UTF-8")).await;
     let stdin = "é€\n".repeat(5000);
     longarm_tests::assert_has(
-        &visit.run_with("cat", json!({"stdin": stdin})).await.ok(),
+        &visit.run_with("cat", json!({"stdin": stdin, "max_output_chars": 64_000})).await.ok(),
         json!({"stdout": stdin, "stderr": ""}),
     );
 }

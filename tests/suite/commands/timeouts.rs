@@ -5,17 +5,17 @@ use serde_json::json;
 
 use crate::AWAIT_GO;
 
-/// The one slow test: it has to outlast the default wait, the login's 30 s and every idle limit.
+/// It has to outlast the default wait, the login's 30 s and every idle limit.
 #[tokio::test]
-async fn a_silent_command_is_waited_for_60_s_by_default_and_longer_on_request() {
+async fn a_silent_command_is_waited_for_60_s_over_rest_and_longer_on_request() {
     let visit = Visit::builder().flag("--keep-warm", "5s").start().await;
 
     let (default, longer) = tokio::join!(
-        visit.run("sleep 600"),
+        visit.token.rest.post("/api/v1/servers/web/exec", json!({"command": "sleep 600"})),
         visit.run_with("sleep 63; echo done", json!({"timeout_seconds": 100_000}))
     );
 
-    let default = default.ok();
+    let default = default.expect(200);
     assert_eq!(default["timed_out"], true);
     assert!((60_000..70_000).contains(&default["duration_ms"].as_u64().unwrap()), "{default}");
     assert_eq!(longer.stdout(), "done\n");

@@ -1,13 +1,13 @@
 //! Whatever happens to the link, a command runs at most once, and the answer is truthful.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use longarm_tests::{COUNT_SHELLS, Relay, SshHost, SshHostBuilder, Visit, until};
 use serde_json::json;
 
 use crate::AWAIT_GO;
 
-async fn warm_visit(host: SshHostBuilder) -> (Visit, Relay) {
+pub async fn warm_visit(host: SshHostBuilder) -> (Visit, Relay) {
     let visit = Visit::builder().flag("--login-reuse", "10m").host(host.bashrc(COUNT_SHELLS)).start().await;
     let relay = visit.through_relay(Duration::ZERO).await;
     visit.warm_up().await;
@@ -15,7 +15,7 @@ async fn warm_visit(host: SshHostBuilder) -> (Visit, Relay) {
 }
 
 /// Waits until every shell that has started so far has ended, and so has run all that it ever will.
-async fn shells_end(visit: &Visit) {
+pub async fn shells_end(visit: &Visit) {
     let script = "for pid in $(cat shells); do if [ -e /proc/$pid ]; then echo alive; fi; done";
     until("the shells have ended", async || visit.host.sh(script).await.is_empty()).await;
 }
@@ -29,26 +29,6 @@ async fn a_call_after_the_server_restarted_just_works() {
 
     visit.run("echo x >>n").await.stdout();
     assert_eq!(visit.host.read("n"), "x\n");
-}
-
-#[tokio::test]
-async fn a_link_that_died_silently_shows_within_seconds_and_the_next_call_works() {
-    let (visit, relay) = warm_visit(SshHost::builder()).await;
-    relay.freeze_open_links();
-
-    let started = Instant::now();
-    let result = visit.run_with("echo x >>n", json!({"timeout_seconds": 300})).await;
-
-    assert!(started.elapsed() < Duration::from_secs(25), "{:?}", started.elapsed());
-    // It succeeds on a new login only if the ready mark was still on its way when the link died.
-    if result.is_error() {
-        result.error("outcome_unknown");
-        assert_eq!(visit.account.last_closed_record().await["state"], "unknown");
-        assert!(!visit.host.has("n"), "sent again on another login");
-    } else {
-        assert_eq!(visit.host.read("n"), "x\n");
-    }
-    assert_eq!(visit.run("echo ok").await.stdout(), "ok\n");
 }
 
 #[tokio::test]

@@ -96,7 +96,7 @@ async fn the_next_job_clears_away_old_and_surplus_ones_but_none_that_runs() {
     let (running, ended) = (in_background(&visit, "sleep 602").await, in_background(&visit, "true").await);
     visit.token.mcp.follow(&ended, json!({})).await;
     let ended_dir = format!(".longarm/jobs/{}", text_at(&ended, "job_id"));
-    visit.host.sh(&format!("touch -d '8 days ago' .longarm/jobs/*; for n in $(seq 60); do cp -r {ended_dir} .longarm/jobs/copy-$n; done")).await;
+    visit.host.sh(&format!("touch -d '8 days ago' .longarm/jobs/*; for n in $(seq 60); do cp -r {ended_dir} .longarm/jobs/copy-$n; done; touch -d '1 hour ago' .longarm/jobs/copy-*")).await;
 
     in_background(&visit, "sleep 603").await;
 

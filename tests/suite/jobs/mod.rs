@@ -2,8 +2,11 @@
 
 mod background;
 mod cancelling;
+pub mod client_gives_up;
 mod dashboard;
 mod following;
+mod launching;
+mod lost;
 pub mod repeats;
 mod tasks;
 

@@ -165,7 +165,7 @@ async fn on_a_shared_server_the_owners_programs_apply_in_a_cluster_too() {
     let ran = mcp
         .call(
             "cli_execute",
-            json!({"server_id": server.id, "cli": "head", "command": "-c 5000000", "args": ["/dev/zero"]}),
+            json!({"server_id": server.id, "cli": "head", "command": "-c 5000000", "args": ["/dev/zero"], "max_output_bytes": 9_000_000}),
         )
         .await
         .ok();

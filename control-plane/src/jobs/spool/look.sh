@@ -1,8 +1,13 @@
 # shellcheck shell=sh disable=SC2154,SC2086,SC2015,SC2094
 # Waits for a background job's end, a text or a time, and prints its state and a page of each stream.
-# Set before this script: id, out_from, err_from, page and tail (in bytes), chars, from_end, centiseconds, text and divider.
+# Set before this script: out_from, err_from, page and tail (in bytes), chars, from_end, centiseconds, text, divider, what
+# folder.sh sets, and forbid_after: the least uptime at which a job with no trace is forbidden, or empty. A reboot may lose traces.
 export LC_ALL=C
-cd "$HOME/.longarm/jobs/$id" 2>/dev/null && read -r pid _ started boot began <supervisor || { echo missing; exit; }
+if [ -n "$forbid_after" ] && [ ! -e "$dir/process" ] && read -r now _ </proc/uptime && [ ${now%.*} -gt $forbid_after ]; then
+    (umask 077 && mkdir -p "$dir" && forbid)
+fi
+[ ! -e "$dir/forbidden" ] || { echo forbidden; exit; }
+cd "$dir" 2>/dev/null && [ -e process ] && read -r pid _ started boot began <supervisor || { echo missing; exit; }
 read -r this_boot </proc/sys/kernel/random/boot_id
 
 is_alive() {

@@ -13,7 +13,10 @@ identity() {
 
 if [ "$1" = job ]; then
     pipes=$(readlink /proc/$$/fd/1 && readlink /proc/$$/fd/2)
-    echo "$(identity)$(echo $pipes | tr -cd '0-9 ')" >"$dir/process"
+    process=$(identity)$(echo $pipes | tr -cd '0-9 ')
+    # Only if the file is new: otherwise Longarm has forbidden the start, and said that nothing ran.
+    set -C
+    echo "$process" >"$dir/process" || exit
     umask "$2"
     exec $3 -c 'eval "$(cat <&4)" 4<&-' "${3%% *}"
 fi
@@ -38,7 +41,10 @@ mask=$(umask)
 umask 077
 read -r began _ </proc/uptime
 began=${began%.*}${began#*.}
-echo "$(identity)$began" >"$dir/supervisor"
+# A launch may be sent twice, and only the first supervisor goes on.
+set -C
+echo "$(identity)$began" >"$dir/supervisor" || exit
+set +C
 {
     # Only the job may have the pipes as its standard streams, since that is how cancelling finds its processes.
     exec 3>&1 >/dev/null

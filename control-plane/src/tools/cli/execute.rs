@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use axum::http::Method;
+use longarm_executor::fit::{self, Ends};
 use longarm_executor::protocol::{Command, End, Reply};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Code, Result};
 use crate::fields::{ExecutionId, ServerId};
 use crate::gate::Call;
-use crate::jobs::{self, Begun, Start};
+use crate::jobs::{self, Begun, Manner, Start};
 use crate::limits::Cost;
 use crate::operation::Operation;
 use crate::programs::discovery::LOCATE;
@@ -17,9 +18,12 @@ use crate::programs::links::{self, Link};
 use crate::programs::registry::Program;
 use crate::script::{self, Script, unfinished_character};
 use crate::tokens::Scope;
-use crate::tools::{Effect, Spec, Tool};
+use crate::tools::output::{REPLAYED, notes};
+use crate::tools::{Effect, Spec, Tool, for_model};
 
 const MOST_PATH_BYTES: usize = 4095;
+const OUTLASTS_CALL: &str =
+    "It is still under way. Make exactly this call again now: that waits for its result, and runs nothing new.";
 
 /// Run an approved operation, with no shell and no input. See cli_describe first.
 #[derive(Deserialize, JsonSchema)]
@@ -33,20 +37,22 @@ pub struct CliExecute {
     args: Option<Vec<String>>,
     /// Absolute, and within directory_policy.
     working_directory: Option<String>,
+    /// For stdout and stderr together, up to the program's own limit. Over MCP without it, their starts and ends share 16 kB.
+    max_output_bytes: Option<std::num::NonZeroUsize>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Executed {
     /// Null on time-out.
     exit_code: Option<i32>,
-    stdout: String,
-    stderr: String,
     timed_out: bool,
     truncated: bool,
     working_directory: String,
     execution_id: ExecutionId,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<String>,
+    stdout: String,
+    stderr: String,
 }
 
 impl Tool for CliExecute {
@@ -74,12 +80,16 @@ impl Operation for CliExecute {
 
         let argv: Vec<&str> = command.split_whitespace().chain(args.iter().map(String::as_str)).collect();
         let (named, most) = (format!("{} {command}", &*link.program.id), link.program.max_output_bytes.get() as usize);
+        let most = self.max_output_bytes.map_or(most, |asked| asked.get().min(most));
         let subject = [&[&*link.program.id], &argv[..]].concat().join(" ");
         let request = format!("{:?} {argv:?} {folder:?}", &*link.program.executable);
         let script = script(&link, &argv, folder).printing_up_to(most + MOST_PATH_BYTES + 2);
+        let limit = Duration::from_secs(link.program.timeout_seconds.get().into());
         let start = Start {
+            // The owner has set its time limit, and killing it any sooner could do harm.
+            manner: Manner::OutlastsCall,
             stands_for: Some((&subject, request.as_bytes())),
-            ..Start::new(self.server_id, Command { kill_children: true, ..script.command() })
+            ..Start::new(self.server_id, Command { kill_children: true, ..script.within(limit).command() })
         };
         let Begun { id, seen, replayed } =
             jobs::start(&call.naming(&named), start).await.map_err(|error| match error.code {
@@ -98,26 +108,37 @@ impl Operation for CliExecute {
             _ if !seen.has_output => (false, String::new(), &printed[..]),
             _ => return Err(script::output(reply).err().unwrap_or_else(script::unreadable).of(id)),
         };
-        let notes = [
-            replayed.then_some("This is the outcome of an earlier call; nothing new ran."),
-            (!seen.has_output).then_some("Its output is no longer held."),
+        let outlasts_call = reply.end == End::TimedOut && !reply.cancelled && reply.duration < limit;
+        let note = notes([
+            replayed.then_some(REPLAYED),
+            (!seen.has_output && !outlasts_call).then_some("Its output is no longer held."),
             (is_temporary && link.policy.default_folder().is_some())
                 .then_some("The project's folder is missing here, so it ran in a temporary one."),
-            fate_of_processes(reply),
-        ];
+            if outlasts_call { Some(OUTLASTS_CALL) } else { fate_of_processes(reply) },
+        ]);
         let stderr = reply.stderr.bytes();
         // Errors are not crowded out: each stream may have half, and what the other leaves of its half.
         let stderr_room = (most / 2).max(most.saturating_sub(stdout.len())).min(stderr.len());
+        let is_capped = stdout.len() + stderr.len() > most || reply.is_cut();
+        let kept = [bytes_within(stdout, most - stderr_room), bytes_within(&stderr, stderr_room)];
+        let room = for_model::room(&call.caller, self.max_output_bytes.is_some());
+        let shown = fit::streams(kept.map(|start| Ends { start, end: None }), room.unwrap_or(usize::MAX), true);
+        let [stdout, stderr] = [0, 1].map(|n| {
+            let (start, end) = (String::from_utf8_lossy(shown[n].0), String::from_utf8_lossy(shown[n].1));
+            match kept[n].len() - shown[n].0.len() - shown[n].1.len() {
+                0 => start.into_owned() + &end,
+                more => format!("{start}...[truncated, {more} more bytes]...{end}"),
+            }
+        });
         Ok(Executed {
             exit_code: reply.end.exit_code(),
-            stdout: text_within(stdout, most - stderr_room),
-            stderr: text_within(&stderr, stderr_room),
+            stdout,
+            stderr,
             timed_out: reply.end == End::TimedOut,
-            truncated: stdout.len() + stderr.len() > most
-                || reply.stdout.omitted_chars + reply.stderr.omitted_chars > 0,
+            truncated: is_capped || shown.iter().zip(kept).any(|((start, _), kept)| start.len() < kept.len()),
             working_directory: folder,
             execution_id: id,
-            note: Some(notes.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|note| !note.is_empty()),
+            note,
         })
     }
 }
@@ -169,7 +190,7 @@ fn script(Link { program, policy }: &Link, argv: &[&str], folder: Option<String>
         }
         (None, None) => script.set("temporary", "y"),
     };
-    script.then(include_str!("run.sh")).within(Duration::from_secs(program.timeout_seconds.get().into()))
+    script.then(include_str!("run.sh"))
 }
 
 fn fate_of_processes(reply: &Reply) -> Option<&'static str> {
@@ -184,7 +205,6 @@ fn fate_of_processes(reply: &Reply) -> Option<&'static str> {
     }
 }
 
-fn text_within(bytes: &[u8], most: usize) -> String {
-    let kept = if bytes.len() > most { most - unfinished_character(&bytes[..most]) } else { bytes.len() };
-    String::from_utf8_lossy(&bytes[..kept]).into_owned()
+fn bytes_within(bytes: &[u8], most: usize) -> &[u8] {
+    if bytes.len() > most { &bytes[..most - unfinished_character(&bytes[..most])] } else { bytes }
 }

@@ -4,13 +4,13 @@ use serde::{Deserialize, Serialize};
 use sqlx::types::Json;
 
 use crate::error::Result;
-use crate::fields::{Cursor, Name, PageSize, ProjectId, ServerId};
+use crate::fields::{Cursor, Name, PageSize, ProjectId, ServerId, json_length};
 use crate::gate::Call;
 use crate::limits::Cost;
 use crate::operation::Operation;
 use crate::programs::links::linked_servers;
 use crate::tokens::Scope;
-use crate::tools::{Effect, Spec, Tool};
+use crate::tools::{Effect, Spec, Tool, for_model};
 
 /// List the approved programs, and the servers that each may run on.
 #[derive(Deserialize, JsonSchema)]
@@ -96,11 +96,19 @@ impl Operation for CliList {
         );
         let ids: Vec<_> = page.items.iter().map(|server| server.project_id).collect();
         let mut projects: Vec<Project> = projects.bind(ids).fetch_all(&caller.app.db.pool).await?;
+        // A project's programs are listed once, with the first of its servers.
+        let mut unlisted: Vec<_> = projects.iter().collect();
+        let size = |server: &Server| {
+            let project = unlisted.extract_if(.., |project| project.id == server.project_id).next();
+            json_length(server) + project.map_or(0, json_length)
+        };
+        let page = page.within_by(for_model::room(caller, false), size, |server| (server.name.clone(), server.id));
         for server in page.items {
             if let Some(project) = projects.iter_mut().find(|project| project.id == server.project_id) {
                 project.servers.push(server);
             }
         }
+        projects.retain(|project| !project.servers.is_empty());
         Ok(Listed { projects, next: page.next })
     }
 }

@@ -3,6 +3,7 @@ use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use axum::http::Method;
+use longarm_executor::protocol::Next;
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -42,12 +43,12 @@ pub struct EditFile {
 #[derive(Serialize, JsonSchema)]
 pub struct Edited {
     replacements: usize,
-    /// The first changed lines, as they are now.
-    changes: Vec<Change>,
     sha256: String,
     /// An earlier call, which got no result, had made this edit.
     #[serde(skip_serializing_if = "Option::is_none")]
     replayed: Option<bool>,
+    /// The first changed lines, as they are now.
+    changes: Vec<Change>,
 }
 
 impl Tool for EditFile {
@@ -93,7 +94,11 @@ impl EditFile {
     async fn attempt(&self, call: &Call) -> Result<Edited> {
         let script =
             self.path.script().set("most", MOST_FILE_BYTES + 1).then("require_readable; exec head -c $most <\"$path\"");
-        let script = script.first_of_two().within(Duration::from_secs(15)).printing_up_to(MOST_FILE_BYTES + 1);
+        let script = script
+            .only_reading()
+            .followed(Next::AtOnce)
+            .within(Duration::from_secs(15))
+            .printing_up_to(MOST_FILE_BYTES + 1);
         let old = script.run(&call.naming("read"), self.server_id, &self.path.0).await?;
         if old.len() > MOST_FILE_BYTES {
             return Err(

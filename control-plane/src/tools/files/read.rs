@@ -15,7 +15,7 @@ use crate::limits::Cost;
 use crate::operation::Operation;
 use crate::script::{header, number, unreadable};
 use crate::tokens::Scope;
-use crate::tools::{Effect, Spec, Tool};
+use crate::tools::{Effect, Spec, Tool, for_model};
 
 const DEFAULT_CHARS: usize = 16_000;
 const MOST_HASHED_BYTES: usize = 16 << 20;
@@ -35,7 +35,7 @@ pub struct ReadFile {
     offset: Option<i64>,
     /// In bytes.
     length: Option<NonZeroUsize>,
-    /// Up to 64000; 16000 if omitted.
+    /// Up to 64000; about 16000 if omitted.
     max_chars: Option<NonZeroUsize>,
     /// If omitted, base64 only for what is not text.
     encoding: Option<Encoding>,
@@ -47,7 +47,7 @@ impl Tool for ReadFile {
         title: "Read a file",
         scope: Scope::ServersExec,
         cost: Cost::Command,
-        effect: Effect::ReadsServer,
+        effect: Effect::ReadsAsRoot,
         method: Method::POST,
         path: "/api/v1/servers/{server_id}/files/read",
     };
@@ -71,7 +71,7 @@ impl Operation for ReadFile {
         let script = script.set("most_hashed", MOST_HASHED_BYTES).then(include_str!("read.sh"));
         // Only counting lines can take long, so a file that waits for data is given up on soon.
         let script = script.within(Duration::from_secs(if line > 1 { 60 } else { 15 })).printing_up_to(most + 200);
-        let output = script.run(call, self.server_id, &self.path.0).await?;
+        let output = script.only_reading().run(call, self.server_id, &self.path.0).await?;
 
         let (words, bytes) = header(&output)?;
         if words.first().is_some_and(|word| word.ends_with(':')) {
@@ -102,6 +102,7 @@ impl Operation for ReadFile {
             most_lines: self.line_count.map(NonZeroUsize::get),
             most_bytes: self.length.map(NonZeroUsize::get),
             most_chars,
+            room: for_model::room(&call.caller, self.max_chars.is_some()),
             encoding: self.encoding,
         };
         Ok(Window { bytes, start, size, sha256 }.select(&selection))

@@ -1,5 +1,6 @@
 //! Replacing text in a file's bytes, and saying why that cannot be done.
 
+use longarm_executor::fit;
 use memchr::{memchr_iter, memmem};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,7 +10,8 @@ use super::window::lines;
 use crate::error::{Code, Error, Result};
 
 const MOST_SHOWN: usize = 20;
-const MOST_SHOWN_CHARS: usize = 4000;
+/// In bytes of JSON.
+const ROOM: usize = 4000;
 /// Of a line that is far longer than the change in it.
 const CONTEXT_BYTES: usize = 200;
 
@@ -57,7 +59,7 @@ pub fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Replaced>
 }
 
 fn changes(content: &[u8], starts: &[usize], length: usize) -> Vec<Change> {
-    let (mut changes, mut room, mut shown_until) = (Vec::new(), MOST_SHOWN_CHARS, None);
+    let (mut changes, mut room, mut shown_until) = (Vec::new(), ROOM, None);
     for &start in starts {
         if changes.len() == MOST_SHOWN || room == 0 {
             break;
@@ -68,12 +70,11 @@ fn changes(content: &[u8], starts: &[usize], length: usize) -> Vec<Change> {
         let last = (start + length).saturating_sub(1).max(start);
         let before = content[..start].iter().rev().take(CONTEXT_BYTES).take_while(|byte| **byte != b'\n').count();
         let after = content[last..].iter().take(CONTEXT_BYTES).take_while(|byte| **byte != b'\n').count();
-        let text: String = String::from_utf8_lossy(&content[start - before..last + after])
-            .trim_end_matches('\r')
-            .chars()
-            .take(room)
-            .collect();
-        (room, shown_until) = (room - text.chars().count(), Some(last + after));
+        let whole = &content[start - before..last + after];
+        let shown = fit::start_within(whole, room);
+        room = if shown.len() < whole.len() { 0 } else { room - fit::json_bytes(shown) };
+        shown_until = Some(last + after);
+        let text = String::from_utf8_lossy(shown).trim_end_matches('\r').to_owned();
         changes.push(Change { line: line_at(content, start), text });
     }
     changes

@@ -1,5 +1,6 @@
 //! Choosing what to return from the bytes that were fetched of a file.
 
+use longarm_executor::fit;
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -23,12 +24,13 @@ pub struct Selection {
     pub most_lines: Option<usize>,
     pub most_bytes: Option<usize>,
     pub most_chars: usize,
+    /// In bytes of JSON.
+    pub room: Option<usize>,
     pub encoding: Option<Encoding>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Part {
-    content: String,
     encoding: Encoding,
     /// Of the whole file, in bytes.
     size: u64,
@@ -41,6 +43,7 @@ pub struct Part {
     next_line: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     note: Option<&'static str>,
+    content: String,
 }
 
 impl Window<'_> {
@@ -48,6 +51,9 @@ impl Window<'_> {
         let (mut skipped, mut note) = (0, None);
         if let Some(count) = wanted.last_lines {
             let (length, all_fit) = last_lines(self.bytes, count, wanted.most_chars);
+            let asked = &self.bytes[self.bytes.len() - length..];
+            let length = wanted.room.map_or(length, |room| fit::end_within(asked, room).len());
+            let all_fit = all_fit && length == asked.len();
             (skipped, note) =
                 (self.bytes.len() - length, (!all_fit).then_some("Only the end of those lines fits in max_chars."));
         }
@@ -62,6 +68,7 @@ impl Window<'_> {
         let asked = &rest[..by_lines.min(wanted.most_bytes.unwrap_or(usize::MAX))];
 
         let mut text = &asked[..bytes_of_chars(asked, wanted.most_chars)];
+        text = wanted.room.map_or(text, |room| fit::start_within(text, room));
         if text.len() < asked.len() {
             text = &text[..text.iter().rposition(|byte| *byte == b'\n').map_or(text.len(), |last| last + 1)];
         } else if offset + (text.len() as u64) < self.size && !whole_characters(text).is_empty() {
@@ -71,7 +78,7 @@ impl Window<'_> {
         let (taken, content) = match encoding {
             Encoding::Utf8 => (text, String::from_utf8_lossy(text).into_owned()),
             Encoding::Base64 => {
-                let taken = &asked[..asked.len().min((wanted.most_chars / 4).max(1) * 3)];
+                let taken = &asked[..asked.len().min((wanted.room.unwrap_or(wanted.most_chars) / 4).max(1) * 3)];
                 (taken, data_encoding::BASE64.encode(taken))
             }
         };

@@ -3,7 +3,7 @@ mod status;
 use std::time::Duration;
 
 use axum::http::Method;
-use longarm_executor::protocol::{Command, Failure, FailureKind};
+use longarm_executor::protocol::{self, Command, Failure, FailureKind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +23,6 @@ use crate::tokens::Scope;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct GetServer {
-    /// From list_servers.
     server_id: ServerId,
 }
 
@@ -75,7 +74,11 @@ impl Operation for GetServer {
         if server.access == Access::View {
             return Ok(Report { server, reachable: None, status: None, problem: None });
         }
-        let command = Command { new_login: true, ..Command::new(status::SCRIPT, Duration::from_secs(10)) };
+        let command = Command {
+            new_login: true,
+            effect: protocol::Effect::ReadsOnly,
+            ..Command::new(status::SCRIPT, Duration::from_secs(10))
+        };
         let ran = call.run(self.server_id, command).await?;
         if let Ran { reply: Err(failure), .. } = &ran
             && let Some(problem) = Problem::of(failure)

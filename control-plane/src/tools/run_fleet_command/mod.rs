@@ -1,3 +1,4 @@
+mod report;
 mod tally;
 
 use std::num::NonZeroUsize;
@@ -6,19 +7,20 @@ use std::time::Duration;
 use axum::http::Method;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use longarm_executor::protocol::{Command, MOST_OUTPUT_CHARS, Next};
+use longarm_executor::protocol::{Command, LAST_START, MOST_OUTPUT_CHARS, Next};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::Instant;
 
-use self::tally::{FleetResult, Member, Tally};
+use self::report::FleetResult;
+use self::tally::{Member, Tally};
 use super::command::{MOST_COMMAND_CHARS, checked};
-use super::{Effect, Spec, Tool};
+use super::{Effect, Spec, Tool, for_model};
 use crate::error::{Code, Error, Result};
-use crate::fields::{ServerId, Tags};
+use crate::fields::{Label, ServerId, Tags};
 use crate::gate::Call;
 use crate::http::Sender;
-use crate::jobs::{self, Start};
+use crate::jobs::{self, Manner, Start};
 use crate::limits::Cost;
 use crate::operation::Operation;
 use crate::tokens::Scope;
@@ -38,12 +40,13 @@ pub struct RunFleetCommand {
     command: String,
     /// The servers that have all of these. Give this or server_ids.
     tags: Option<Tags>,
+    /// Names or ids.
     server_ids: Option<Vec<ServerId>>,
     /// Up to 200; 32 if omitted.
     concurrency: Option<NonZeroUsize>,
     /// Start no more servers after this many have failed.
     stop_after_failures: Option<NonZeroUsize>,
-    /// For the whole call, up to 300; 60 if omitted. Servers not started by then are skipped.
+    /// For the whole call, up to 300; 60 if omitted, or 45 over MCP. Servers not started by then are skipped.
     timeout_seconds: Option<f64>,
     stdin: Option<String>,
     /// For each server's stdout and stderr; 4000 if omitted.
@@ -51,6 +54,7 @@ pub struct RunFleetCommand {
     plain_text: Option<bool>,
     /// List every id, even in a group of over 100 that succeeded.
     all_server_ids: Option<bool>,
+    label: Option<Label>,
 }
 
 impl Tool for RunFleetCommand {
@@ -72,7 +76,9 @@ impl Operation for RunFleetCommand {
 
     async fn perform(self, call: &Call) -> Result<FleetResult> {
         let (caller, input_bytes) = (&call.caller, self.stdin.as_ref().map_or(0, String::len));
+        let room = for_model::room(caller, self.max_output_chars.is_some());
         let command = Command {
+            room: room.map(|_| DEFAULT_OUTPUT_CHARS),
             max_output_chars: self
                 .max_output_chars
                 .map_or(DEFAULT_OUTPUT_CHARS, |cap| cap.get().min(MOST_OUTPUT_CHARS)),
@@ -100,22 +106,23 @@ impl Operation for RunFleetCommand {
         view_only.into_iter().for_each(|member| tally.skip(member, "the server is view-only"));
         refused.into_iter().for_each(|member| tally.skip(member, "its owner did not approve the request"));
         let (deadline, mut waiting, mut under_way) =
-            (Instant::now() + command.wait, members.into_iter(), FuturesUnordered::new());
-        let mut is_revoked = false;
+            (call.end_of(command.wait), members.into_iter(), FuturesUnordered::new());
+        let (mut is_revoked, label) = (false, self.label.as_ref().map(|label| &*label.0));
         loop {
             let reason_to_stop = if is_revoked || call.hang_up.is_cancelled() {
                 Some("the call ended")
             } else if self.stop_after_failures.is_some_and(|most| tally.failures >= most.get()) {
                 Some("stop_after_failures was reached")
             } else {
-                (Instant::now() >= deadline).then_some("timeout_seconds ran out before its turn")
+                let last_start = call.deadline.map_or(deadline, |last| deadline.min(last - LAST_START));
+                (Instant::now() >= last_start).then_some("timeout_seconds ran out before its turn")
             };
             if let Some(reason) = reason_to_stop {
                 waiting.by_ref().for_each(|member| tally.skip(member, reason));
             }
             for member in waiting.by_ref().take(concurrency - under_way.len()) {
                 let command = Command { wait: LEAST_WAIT.max(deadline - Instant::now()), ..command.clone() };
-                let start = Start { answered_later: true, ..Start::new(member.id, command) };
+                let start = Start { manner: Manner::AnsweredLater, label, ..Start::new(member.id, command) };
                 under_way.push(async move { (jobs::start(call, start).await, member) });
             }
             let Some((result, member)) = under_way.next().await else { break };
@@ -136,9 +143,10 @@ impl Operation for RunFleetCommand {
         }
         if let Some(clearance) = call.clearance.as_ref().filter(|_| tally.sent == 0) {
             clearance.require_unspent()?;
+            clearance.give_back(call, Code::Unavailable).await;
         }
-        jobs::delivered(call, &tally.jobs, &tally.ended).await;
-        Ok(tally.finish(self.all_server_ids.unwrap_or(false)))
+        std::mem::take(&mut tally.delivery).note(call).await;
+        Ok(FleetResult::new(&tally, self.all_server_ids.unwrap_or(false), room))
     }
 }
 

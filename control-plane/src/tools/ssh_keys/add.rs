@@ -14,6 +14,7 @@ use crate::gate::Call;
 use crate::limits::Cost;
 use crate::operation::Operation;
 use crate::tokens::Scope;
+use crate::tools::output::notes;
 use crate::tools::{Effect, Spec, Tool};
 
 const MOST_PASTED_BYTES: usize = 16 << 10;
@@ -101,7 +102,7 @@ impl Operation for AddSshKey {
             expires_at,
             ssh_command: format!("ssh {port}{}@{}", login.login_user.replace('$', "\\$"), login.host),
             known_hosts: format!("{name} {}", login.host_key.unwrap_or_default()),
-            note: Some(note.into_iter().chain(way).collect::<Vec<_>>().join(" ")).filter(|note| !note.is_empty()),
+            note: notes([note, way]),
         })
     }
 }

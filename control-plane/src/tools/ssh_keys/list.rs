@@ -8,12 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::access::authorized_keys::AuthorizedKeys;
 use crate::error::Result;
 use crate::fields::ServerId;
-use crate::fields::{Cursor, PageSize};
+use crate::fields::{Cursor, Page, PageSize};
 use crate::gate::Call;
 use crate::limits::Cost;
 use crate::operation::Operation;
 use crate::tokens::Scope;
-use crate::tools::{Effect, Spec, Tool};
+use crate::tools::{Effect, Spec, Tool, for_model};
 
 /// List the SSH keys that can log in as the server's login user.
 #[derive(Deserialize, JsonSchema)]
@@ -35,6 +35,8 @@ pub struct Keys {
 
 #[derive(Serialize, JsonSchema)]
 struct Key {
+    #[serde(skip)]
+    place: usize,
     fingerprint: String,
     r#type: String,
     comment: String,
@@ -52,7 +54,7 @@ impl Tool for ListSshKeys {
         title: "List SSH keys",
         scope: Scope::ServersExec,
         cost: Cost::Command,
-        effect: Effect::ReadsServer,
+        effect: Effect::ReadsAsRoot,
         method: Method::GET,
         path: "/api/v1/servers/{server_id}/ssh-keys",
     };
@@ -68,7 +70,8 @@ impl Operation for ListSshKeys {
         let keys = AuthorizedKeys::read(call, self.server_id).await?;
         let page = size
             .page((1..).zip(keys.all()).skip(after).take(size.rows_to_fetch() as usize).collect(), |(place, _)| *place);
-        let listed = page.items.into_iter().map(|(_, (_, key))| Key {
+        let listed = page.items.into_iter().map(|(place, (_, key))| Key {
+            place,
             management: keys.is_management_key(&key),
             expires_at: key.expires_at(keys.clock),
             options: Some(format!("{:.500}", key.options)).filter(|options| !options.is_empty()),
@@ -76,8 +79,10 @@ impl Operation for ListSshKeys {
             r#type: format!("{:.64}", key.kind),
             fingerprint: key.fingerprint,
         });
+        let page = Page { items: listed.collect(), next: page.next }
+            .within(for_model::room(&call.caller, false), |key| key.place);
         Ok(Keys {
-            keys: listed.collect(),
+            keys: page.items,
             next: page.next,
             user: keys.login.login_user,
             password_login: keys.takes_a_password,
