@@ -91,7 +91,9 @@ oidc:
   name: ""
 
 oauth:
-  # The hosts from which assistants' metadata documents are fetched. Longarm's own list if empty.
+  # The URLs of assistants' metadata documents, to allow beside those that Longarm knows.
+  clientUrls: []
+  # Hosts whose metadata documents are all allowed. If there are any, they replace the clients that Longarm knows.
   clientHosts: []
   # Private networks that those hosts may be in.
   allowNetworks: []

@@ -49,6 +49,7 @@ def test_unknown_keys_are_refused(section: str) -> None:
         'image.repository="example.com/longarm:1"',
         'executor.allowNetworks=["10.0.0.1"]',
         'executor.allowNetworks=["10.0.0.256/24"]',
+        'oauth.clientUrls=["example.com"]',
         "api.replicas=0",
         "networkPolicy.dnsTo=[]",
         'networkPolicy.metricsFrom=[{"namespace": "monitoring"}]',
@@ -169,6 +170,14 @@ def test_grace_periods_follow_the_drain() -> None:
     found = pods(render("executor.drainSeconds=1000"))
     assert [found[tier]["spec"]["terminationGracePeriodSeconds"] for tier in ("api", "executor")] == [360, 1050]
     assert {"name": "LONGARM_DRAIN", "value": "1000s"} in found["executor"]["spec"]["containers"][0]["env"]
+
+
+def test_allowed_clients_reach_the_replicas() -> None:
+    urls = ["https://a.example.com/client.json", "https://b.example.com/client.json"]
+    api = pods(render(f"oauth.clientUrls={json.dumps(urls)}", 'oauth.clientHosts=["c.example.com"]'))["api"]
+    variables = api["spec"]["containers"][0]["env"]
+    assert {"name": "LONGARM_OAUTH_CLIENT_URL", "value": ",".join(urls)} in variables
+    assert {"name": "LONGARM_OAUTH_CLIENT_HOST", "value": "c.example.com"} in variables
 
 
 def test_only_replicas_reach_executors_and_nobody_the_operator_api() -> None:

@@ -11,7 +11,10 @@ openSignUp: true
 branding: {productName: Acme $(Shell), logoConfigMap: longarm-logo, outboundAddresses: [198.51.100.0/28]}
 mail: {existingSecret: longarm-mail, from: longarm@example.com}
 oidc: {issuer: https://sso.example.com, clientId: longarm, existingSecret: longarm-oidc, name: Acme ID}
-oauth: {clientHosts: [assistant.example.com], allowNetworks: [10.66.0.0/24]}
+oauth:
+  clientUrls: [https://tools.example.com/client.json]
+  clientHosts: [assistant.example.com]
+  allowNetworks: [10.66.0.0/24]
 api:
   minReadySeconds: 0
   drainDelaySeconds: 2

@@ -26,7 +26,7 @@ pub enum Begun {
 #[derive(sqlx::FromRow)]
 pub struct Request {
     digest: TokenDigest,
-    client_id: String,
+    pub client_id: String,
     pub client_name: String,
     redirect_uri: String,
     state: Option<String>,

@@ -43,10 +43,10 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    pub fn into_client(self, id: String) -> Result<Client, Refusal> {
+    pub fn into_client(self, id: String, most_redirects: usize) -> Result<Client, Refusal> {
         let refuse = |rule: String| Err(Refusal::new("invalid_redirect_uri", rule));
-        if !(1..=MOST_REDIRECTS).contains(&self.redirect_uris.len()) {
-            return refuse(format!("give 1 to {MOST_REDIRECTS} redirect_uris"));
+        if !(1..=most_redirects).contains(&self.redirect_uris.len()) {
+            return refuse(format!("give 1 to {most_redirects} redirect_uris"));
         }
         if self.redirect_uris.iter().any(|uri| RedirectUri::parse(uri).is_none()) {
             return refuse("a redirect URI must be https, or http on loopback, with no fragment".to_owned());
@@ -64,7 +64,7 @@ pub async fn register(app: &App, body: Body) -> Result<(StatusCode, Json<Value>)
     let metadata: Metadata = serde_json::from_slice(&small_body(body).await?).map_err(|_| {
         Refusal::new("invalid_client_metadata", "send a JSON object with client_name and redirect_uris")
     })?;
-    let client = metadata.into_client(uuid::Uuid::new_v4().to_string())?;
+    let client = metadata.into_client(uuid::Uuid::new_v4().to_string(), MOST_REDIRECTS)?;
     sqlx::query(
         "WITH crowded_out AS (
              DELETE FROM oauth_clients
@@ -99,8 +99,8 @@ pub async fn find(app: &App, id: &str) -> Result<Client> {
     if let Some(pinned) = documents.pinned(id) {
         return Ok(pinned);
     }
-    // Before the cache, so that a host which is taken off the list is refused at once.
-    let url = is_document(id).then(|| documents.allowed_url(id)).transpose()?;
+    // Before the cache, so that a client which is taken off the list is refused at once.
+    let url = is_document(id).then(|| documents.allowed.admit(id)).transpose()?;
     let stored = sqlx::query_as(
         "SELECT *, expires_at > now() AS is_fresh, expires_at > now() - interval '1 day' AS is_recent
          FROM oauth_clients WHERE id = $1",

@@ -1,4 +1,4 @@
-//! Client ID Metadata Documents. A stranger names the URL, so it is fetched only from allowed hosts, and through the
+//! Client ID Metadata Documents. A stranger names the URL, so it is fetched only if it is allowed, and through the
 //! same address guard as SSH.
 
 use std::collections::HashMap;
@@ -14,35 +14,36 @@ use parking_lot::Mutex;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{ACCEPT, CACHE_CONTROL};
 use tokio::sync::Semaphore;
-use url::{Position, Url};
+use url::Url;
 
+use super::allowed_documents::{AllowedDocuments, parse_flag};
 use super::clients::{Client, Metadata};
 use super::{MOST_BODY_BYTES, RedirectUri};
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 
 const FETCH_WAIT: Duration = Duration::from_secs(5);
 const FETCHES_AT_ONCE: usize = 8;
+/// More than a registration may have: a document lists every port and site that its client ever returns to.
+const MOST_REDIRECTS: usize = 100;
 const FAILURE_KEPT_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "OAuth")]
 #[group(id = "oauth")]
 pub struct Settings {
-    /// The hosts from which clients' metadata documents are fetched
-    #[arg(
-        long,
-        env = "LONGARM_OAUTH_CLIENT_HOST",
-        value_name = "HOST",
-        value_delimiter = ',',
-        default_value = "claude.ai,chatgpt.com,cursor.com,vscode.dev,insiders.vscode.dev,zed.dev,opencode.ai"
-    )]
+    /// The URL of a client's metadata document, to allow beside the known clients'
+    #[arg(long, env = "LONGARM_OAUTH_CLIENT_URL", value_name = "URL", value_delimiter = ',', value_parser = parse_flag)]
+    oauth_client_url: Vec<Url>,
+
+    /// A host whose metadata documents are all allowed. Hosts replace the known clients
+    #[arg(long, env = "LONGARM_OAUTH_CLIENT_HOST", value_name = "HOST", value_delimiter = ',')]
     oauth_client_host: Vec<String>,
 
     /// A copy of a client's metadata document, to use without fetching it
     #[arg(long, env = "LONGARM_OAUTH_CLIENT_FILE", value_name = "FILE", value_delimiter = ',')]
     oauth_client_file: Vec<PathBuf>,
 
-    /// A private network that those hosts may be in
+    /// A private network that documents' hosts may be in
     #[arg(long, env = "LONGARM_OAUTH_ALLOW_NETWORK", value_name = "CIDR", value_delimiter = ',', value_parser = network)]
     oauth_allow_network: Vec<IpNet>,
 
@@ -52,7 +53,7 @@ pub struct Settings {
 }
 
 pub struct Documents {
-    hosts: Vec<String>,
+    pub(super) allowed: AllowedDocuments,
     pinned: Vec<Client>,
     guard: Arc<Guard>,
     authorities: Vec<reqwest::Certificate>,
@@ -85,7 +86,7 @@ impl Settings {
             .iter()
             .map(|file| anyhow::Ok(reqwest::Certificate::from_pem_bundle(&std::fs::read(file)?)?));
         Ok(Documents {
-            hosts: self.oauth_client_host.iter().map(|host| host.trim().to_lowercase()).collect(),
+            allowed: AllowedDocuments::new(&self.oauth_client_host, &self.oauth_client_url),
             pinned: pinned.collect::<Result<_, _>>()?,
             guard: Arc::new(Guard(Arc::new(Egress::new(self.oauth_allow_network.clone())))),
             authorities: authorities.next().transpose().context("--oauth-ca-file")?.unwrap_or_default(),
@@ -100,23 +101,6 @@ impl Settings {
 impl Documents {
     pub(super) fn pinned(&self, id: &str) -> Option<Client> {
         self.pinned.iter().find(|client| client.id == id).cloned()
-    }
-
-    pub(super) fn allowed_url(&self, id: &str) -> Result<Url> {
-        // An address in place of a name would be dialled without passing the resolver, which is the guard.
-        let is_plain =
-            |url: &Url| url.as_str() == id && url.domain().is_some() && url.path() != "/" && url.fragment().is_none();
-        let url = Url::parse(id)
-            .ok()
-            .filter(is_plain)
-            .ok_or_else(|| Error::invalid("the client's id is not a usable URL"))?;
-        let host = &url[Position::BeforeUsername..Position::AfterPort];
-        if !self.hosts.iter().any(|allowed| allowed == host) {
-            return Err(Error::invalid(format!(
-                "clients from {host:.100} are not allowed here. The operator sets --oauth-client-host."
-            )));
-        }
-        Ok(url)
     }
 
     /// The client, and how long it may be cached.
@@ -188,5 +172,5 @@ fn read(json: &[u8]) -> anyhow::Result<Client> {
         .context("its client_id is not an https URL")?;
     // A document serves every server, so it may list redirects that are of no use here.
     metadata.redirect_uris.retain(|uri| RedirectUri::parse(uri).is_some());
-    metadata.into_client(id).map_err(|refusal| anyhow::anyhow!(refusal.description))
+    metadata.into_client(id, MOST_REDIRECTS).map_err(|refusal| anyhow::anyhow!(refusal.description))
 }

@@ -1,5 +1,6 @@
 //! An OAuth 2.1 authorization server for `/mcp`, on the same origin. All its state is in Postgres.
 
+mod allowed_documents;
 pub mod authorization;
 mod clients;
 pub mod documents;

@@ -38,6 +38,7 @@ env:
   OIDC_ISSUER: {{ quote $v.oidc.issuer }}
   OIDC_CLIENT_ID: {{ quote $v.oidc.clientId }}
   OIDC_NAME: {{ quote $v.oidc.name }}
+  OAUTH_CLIENT_URL: {{ join "," $v.oauth.clientUrls | quote }}
   OAUTH_CLIENT_HOST: {{ join "," $v.oauth.clientHosts | quote }}
   OAUTH_ALLOW_NETWORK: {{ join "," $v.oauth.allowNetworks | quote }}
 files:

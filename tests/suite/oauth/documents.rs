@@ -73,6 +73,24 @@ async fn a_document_must_be_small_its_own_and_served_directly_by_an_allowed_host
 }
 
 #[tokio::test]
+async fn an_exact_url_is_allowed_without_the_rest_of_its_host() {
+    let known = "https://github.com/copilot/cli/client-metadata.json";
+    let neighbours = ["https://github.com/stranger/client.json", "https://allowed.test/stranger.json"];
+    let publisher = Publisher::start(&[known, GOOD, neighbours[0], neighbours[1]].map(page)).await;
+    let scene = Scene::reading_from(&publisher, with_loopback_allowed().replica_flag("--oauth-client-url", GOOD)).await;
+
+    for neighbour in neighbours {
+        assert_dead_end(&ask(&scene, neighbour).await, 400, "--oauth-client-url");
+    }
+    assert_eq!(publisher.connections().await, 0);
+
+    for (id, host) in [(known, "github.com"), (GOOD, "allowed.test")] {
+        let consent = scene.owner.get(ask(&scene, id).await.location()).await;
+        assert!(consent.page().contains(&format!("described by {host}")) && consent.page().contains(id), "{id}");
+    }
+}
+
+#[tokio::test]
 async fn a_private_address_is_not_dialled_even_if_its_host_is_allowed_and_a_pinned_copy_needs_no_fetch() {
     let pinned = "https://allowed.test/pinned.json";
     let (publisher, copy) = (Publisher::start(&[page(GOOD)]).await, tempfile::NamedTempFile::new().unwrap());

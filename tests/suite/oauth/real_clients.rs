@@ -134,3 +134,35 @@ async fn vs_code() {
     let back = [port, site, "http://127.0.0.1:33418", "http://127.0.0.1:59656/"];
     replay("2025-11-25", &[(document, &back), (registration, &[insiders, "http://127.0.0.1:59656/"])]).await;
 }
+
+/// The ids are the real ones. Except for Grok's, the redirects only stand for their kind.
+#[tokio::test]
+async fn clients_known_by_one_url() {
+    let document =
+        |name, id: &str, redirects: Value| metadata(name, json!({"client_id": id, "redirect_uris": redirects}));
+    let (grok, notion) = ("https://grok.com/connectors-oauth-exchange-code/", "https://www.notion.so/callback");
+    // More redirects than a registration may have, and one with a scheme of its own.
+    let mut many: Vec<_> = (0..20).map(|path| format!("http://127.0.0.1:6274/callback/{path}")).collect();
+    many.push("mcpjam://oauth/callback".to_owned());
+    let ways: [(Value, &[&str]); 5] = [
+        (
+            document(
+                "Copilot CLI",
+                "https://github.com/copilot/cli/client-metadata.json",
+                json!(["http://127.0.0.1/"]),
+            ),
+            &["http://127.0.0.1:52505/"],
+        ),
+        (
+            document("Goose", "https://goose-docs.ai/oauth/client-metadata.json", json!(["http://127.0.0.1/callback"])),
+            &["http://127.0.0.1:41234/callback"],
+        ),
+        (document("Grok", "https://grok.com/oauth/mcp-client.json", json!([grok])), &[grok]),
+        (document("Notion", "https://www.notion.so/oauth/mcp-client-metadata.json", json!([notion])), &[notion]),
+        (
+            document("MCPJam", "https://www.mcpjam.com/.well-known/oauth/client-metadata.json", json!(many)),
+            &["http://127.0.0.1:6274/callback/19"],
+        ),
+    ];
+    replay("2025-11-25", &ways).await;
+}
