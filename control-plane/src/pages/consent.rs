@@ -3,7 +3,7 @@
 use axum::http::header::CONTENT_SECURITY_POLICY;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use maud::html;
+use maud::{Markup, html};
 
 use super::page::{Page, redirect};
 use super::sign_in::{AfterSignIn, unless_recent};
@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::oauth::Parameters;
 use crate::oauth::authorization::{self, Begun, Request};
 use crate::operation::parse;
+use crate::tokens::Scope;
 
 pub async fn begin(page: &Page) -> Result<Response> {
     Ok(match authorization::begin(&page.by, &Parameters::parse(page.query.as_bytes())).await? {
@@ -42,7 +43,7 @@ pub async fn show(page: &Page) -> Result<Response> {
             dt { "Client" }
             dd {
                 strong { (request.client_name) }
-                @if let Some(publisher) = request.publisher() { ", described by " (publisher) }
+                @if let Some(publisher) = request.publisher() { ", described by " (publisher) .hint { code { (request.client_id) } } }
                 @else { .hint { "It chose this name itself; nobody has checked it." } }
             }
             dt { "Returns to" } dd { strong { (destination.host()) } .hint { code { (destination.as_str()) } } }
@@ -64,6 +65,7 @@ pub async fn show(page: &Page) -> Result<Response> {
         }
         (page.form(&url, html! {
             (tokens::scope_choice(page, &request.scopes))
+            (what_it_will_lack(&request.scopes))
             p { "Unless you limit it, this applies to every server of the account." }
             (tokens::server_choice(page).await?)
             .actions { button.primary { "Allow" } button formaction={ (url) "/deny" } { "Deny" } }
@@ -74,6 +76,18 @@ pub async fn show(page: &Page) -> Result<Response> {
     let policy = HeaderValue::try_from(super::POLICY.replace("form-action 'self'; ", ""));
     response.headers_mut().extend(policy.ok().map(|policy| (CONTENT_SECURITY_POLICY, policy)));
     Ok(response)
+}
+
+/// The default ticks allow no command. A person who keeps them would otherwise learn that from `missing_scope`.
+fn what_it_will_lack(asked: &[Scope]) -> Markup {
+    html! {
+        p {
+            @if asked.contains(&Scope::ServersExec) { "Without “Run commands as root”, it" } @else { "It has not asked to run commands as root, so it" }
+            " cannot run commands of its own, or read or change files. "
+            @if asked.contains(&Scope::ServersCli) { "Without “Run approved operations”, it cannot use the programs that an owner has listed. " }
+            "To give it more later, revoke it under Connected assistants, then sign in from the assistant again."
+        }
+    }
 }
 
 pub async fn allow(page: &Page) -> Result<Response> {

@@ -42,6 +42,30 @@ async fn the_page_names_the_client_and_its_redirect_never_ticks_root_and_is_answ
 }
 
 #[tokio::test]
+async fn the_page_says_what_the_default_ticks_leave_out_and_its_remedy_works() {
+    let scene = Scene::start().await;
+    let (Scene { owner, client, .. }, (_host, web)) = (&scene, scene.server().await);
+    let page_for = async |scope| owner.get(client.ask(owner, &[("scope", scope)]).await.location()).await;
+
+    let page = page_for("servers:read servers:exec servers:cli").await;
+    for said in [
+        "Without “Run commands as root”, it cannot run commands",
+        "Without “Run approved operations”, it cannot",
+        "revoke it under Connected assistants, then sign in from the assistant again",
+    ] {
+        assert!(page.page().contains(said), "{said}");
+    }
+    let page = page_for("servers:read").await;
+    assert!(page.page().contains("has not asked to run commands") && !page.page().contains("Without “"));
+
+    let first = client.connect(owner, &[("scopes", "servers:read")]).await;
+    first.mcp.run(&web, "echo hello").await.error("missing_scope");
+    owner.post(&format!("/account/assistants/{}/revoke", scene.newest_grant().await), &[]).await.location();
+    scene.assert_ended(&first).await;
+    assert_eq!(scene.connect().await.mcp.run(&web, "echo hello").await.stdout(), "hello\n");
+}
+
+#[tokio::test]
 async fn a_grant_has_only_the_scopes_servers_and_account_that_were_chosen() {
     let scene = Scene::start().await;
     let (Scene { cluster, account, owner, client }, (host, web)) = (&scene, scene.server().await);
