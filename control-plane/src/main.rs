@@ -10,6 +10,7 @@ mod app;
 mod approvals;
 mod audit;
 mod chores;
+mod client_settings;
 mod db;
 mod doctor;
 mod encryption;
@@ -62,6 +63,8 @@ enum Command {
     Backup(up::Backup),
     /// Fill an empty data directory from a backup
     Restore(up::Restore),
+    /// Print the settings that connect each AI client
+    ClientSettings(client_settings::PrintSettings),
     /// Print completions for a shell
     Completions { shell: clap_complete::Shell },
     /// Print an OpenAPI document
@@ -79,6 +82,7 @@ fn main() -> ExitCode {
         Command::Doctor(doctor) => doctor.run().await,
         Command::Backup(backup) => backup.run().await,
         Command::Restore(restore) => restore.run().await,
+        Command::ClientSettings(settings) => admin::print(&settings.text()?),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Command::command(), "longarm", &mut script);

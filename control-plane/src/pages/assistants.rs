@@ -15,9 +15,10 @@ use crate::tokens::{ListTokens, RevokeToken};
 
 pub async fn list(page: &Page) -> Result<Response> {
     let grants = page.perform_with::<ListTokens>(json!({ "kinds": ["oauth", "grant"] })).await?;
+    let url = oauth::resource(page.app());
     let how = html! {
-        p { "Add this URL as a connector in Claude, ChatGPT, Cursor, VS Code or Codex. It sends you here to choose what it may do." }
-        (snippet("URL", &oauth::resource(page.app())))
+        p { "Add this URL as a connector in Claude, ChatGPT or another client. It sends you here to choose what it may do." }
+        (snippet("URL", &url))
     };
     let content = html! {
         @if grants.items.is_empty() {
@@ -27,6 +28,7 @@ pub async fn list(page: &Page) -> Result<Response> {
             (page.pager(grants.next.as_deref()))
             @if page.inspected.is_none() { section.card { h2 { "Connect another" } (how) } }
         }
+        @if page.inspected.is_none() { section.card { h2 { "Settings for each client" } (client_settings::for_sign_in(&url)) } }
         p.hint { "Assistants that were given a token of their own are under " a href=(page.url("/api-tokens")) { "API tokens" } "." }
     };
     Ok(layout::full(page, "Connected assistants", html! {}, content))

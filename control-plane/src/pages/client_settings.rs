@@ -1,47 +1,41 @@
 //! Settings to paste into each AI client.
 
 use maud::{Markup, html};
-use serde_json::json;
 
 use super::widgets::snippet;
+use crate::client_settings::{Step, for_each_client};
 
 pub fn for_token(url: &str, token: &str) -> Markup {
-    let bearer = format!("Bearer {token}");
-    let headers = json!({ "Authorization": bearer });
-    let bridge = json!({
-        "command": "npx",
-        "args": ["-y", "mcp-remote", url, "--header", "Authorization:${LONGARM_AUTH}"],
-        "env": { "LONGARM_AUTH": bearer },
-    });
-    let over_http = json!({ "type": "http", "url": url, "headers": headers });
-    let clients = [
-        (
-            "Claude Code",
-            "Run in a terminal:",
-            format!("claude mcp add --transport http --scope user longarm {url} --header 'Authorization: {bearer}'"),
-        ),
-        (
-            "Claude",
-            "In Claude Desktop, add to claude_desktop_config.json (it needs Node.js):",
-            format!("{:#}", json!({ "mcpServers": { "longarm": bridge } })),
-        ),
-        (
-            "Cursor",
-            "Add to ~/.cursor/mcp.json:",
-            format!("{:#}", json!({ "mcpServers": { "longarm": { "url": url, "headers": headers } } })),
-        ),
-        ("VS Code", "Add to your user mcp.json:", format!("{:#}", json!({ "servers": { "longarm": over_http } }))),
-        (
-            "Codex",
-            "Add to ~/.codex/config.toml:",
-            format!(
-                "[mcp_servers.longarm]\nurl = \"{url}\"\nhttp_headers = {{ Authorization = \"{bearer}\" }}\ntool_timeout_sec = 330"
-            ),
-        ),
-    ];
+    each_client(url, Some(token))
+}
+
+pub fn for_sign_in(url: &str) -> Markup {
+    each_client(url, None)
+}
+
+fn each_client(url: &str, token: Option<&str>) -> Markup {
     html! {
-        @for (place, (client, how, settings)) in clients.iter().enumerate() {
-            details name="client" open[place == 0] { summary { (client) } p { (how) } (snippet(client, settings)) }
+        @for (place, client) in for_each_client(url, token).iter().enumerate() {
+            details name="client" open[place == 0] {
+                summary { (client.name) }
+                (steps(client.name, &client.connect))
+                @if !client.unattended.is_empty() {
+                    details {
+                        summary { "Run " (client.name) " unattended" }
+                        p.notice.warn { "In such a run nobody confirms its calls. If it may run commands, it runs them as root without asking." }
+                        (steps(&format!("{}, unattended", client.name), &client.unattended))
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn steps(name: &str, steps: &[Step]) -> Markup {
+    html! {
+        @for (number, step) in (1..).zip(steps) {
+            p { (step.instruction) }
+            (snippet(&if steps.len() == 1 { name.to_owned() } else { format!("{name}, step {number}") }, &step.text))
         }
     }
 }

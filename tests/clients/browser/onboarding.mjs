@@ -58,7 +58,7 @@ await journey(async (person) => {
   await owner.press("Create token");
   await owner.look("token-shown");
   const token = await owner.snippet("Token");
-  for (const client of ["Claude Code", "Claude", "Cursor", "VS Code", "Codex"]) {
+  for (const client of ["Claude Code", "Claude", "Codex", "Cursor", "Gemini CLI", "opencode", "VS Code"]) {
     const settings = await owner.snippet(client);
     assert.ok(settings.includes(`${longarm.url}/mcp`) && settings.includes(`Bearer ${token}`), settings);
   }
