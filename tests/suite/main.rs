@@ -17,6 +17,7 @@ mod for_model;
 mod get_server;
 mod jobs;
 mod launcher;
+mod makers_clients;
 mod oauth;
 mod operating;
 mod people;
