@@ -15,6 +15,11 @@ pub trait Contender {
     /// `caller` is below [`CALLERS`], and each caller makes one call at a time.
     fn run<'a>(&'a self, caller: usize, command: &'a str) -> LocalBoxFuture<'a, Result<String>>;
 
+    /// Like [`Self::run`], but asks for [`OUTPUT_CAP`] characters where the contender's default is fewer.
+    fn run_large<'a>(&'a self, caller: usize, command: &'a str) -> LocalBoxFuture<'a, Result<String>> {
+        self.run(caller, command)
+    }
+
     /// The process whose CPU time and memory count as this contender's own.
     fn pid(&self) -> u32;
 }
@@ -72,7 +77,7 @@ pub const COMMAND_RUNNERS: [(Name, &str); 5] = [
     (
         Name::Longarm,
         "`longarm up` with its own Postgres and durable commits; `/mcp` over kept HTTP connections; \
-         default settings, with the account's rate limits raised",
+         default settings, with the account's rate limits raised; for large output, `max_output_chars` of 64,000",
     ),
     (
         Name::SshMcpRs,

@@ -7,7 +7,7 @@ use futures::future::LocalBoxFuture;
 use longarm_tests::{Account, Longarm, Server, SshHost, Token, merged, text_at};
 use serde_json::{Value, json};
 
-use crate::contender::{Contender, Name};
+use crate::contender::{Contender, Name, OUTPUT_CAP};
 
 pub struct LongarmUp {
     pub account: Account,
@@ -72,6 +72,10 @@ pub fn clean_output(result: &Value) -> Result<String> {
 impl Contender for LongarmUp {
     fn run<'a>(&'a self, _caller: usize, command: &'a str) -> LocalBoxFuture<'a, Result<String>> {
         Box::pin(async move { clean_output(&self.exec(command, json!({})).await) })
+    }
+
+    fn run_large<'a>(&'a self, _caller: usize, command: &'a str) -> LocalBoxFuture<'a, Result<String>> {
+        Box::pin(async move { clean_output(&self.exec(command, json!({"max_output_chars": OUTPUT_CAP})).await) })
     }
 
     fn pid(&self) -> u32 {

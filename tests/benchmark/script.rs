@@ -44,8 +44,8 @@ impl Work<dyn Contender> for Script {
         let number = self.calls.replace(self.calls.get() + 1);
         let command = format!("echo {number}{}", self.after_echo);
         let started = Instant::now();
-        let output =
-            tokio::time::timeout(CALL_DEADLINE, contender.run(caller, &command)).await.context("no reply")??;
+        let call = if self.bytes > 0 { contender.run_large(caller, &command) } else { contender.run(caller, &command) };
+        let output = tokio::time::timeout(CALL_DEADLINE, call).await.context("no reply")??;
         let elapsed = started.elapsed();
 
         let mut head = format!("{number}\n");

@@ -6,11 +6,14 @@ use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{Place, Timings};
+use crate::contender::OUTPUT_CAP;
 use crate::script::log_text;
 use crate::stage::ROUND_TRIP;
 
 /// Ten times a large customer's.
 const SERVERS: usize = 5000;
+/// What `read_file` returns over REST by default.
+const READ_CHARS: usize = 16_000;
 const KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIP7Y0hVd6t0mJ3bq0mQ3Yl0H2kq5o0s7k3m0cQ1n2b3";
 
 struct Client<'a> {
@@ -71,6 +74,9 @@ pub async fn measure(Place { name, public, account, host, .. }: &Place<'_>, timi
     for (interface, routes) in [("MCP", None), ("REST", Some(&document))] {
         let (client, way) = (Client { token: &token, routes }, &format!("{name}, {interface}"));
         let on = |fields| merged(json!({"server_id": server.id}), fields);
+        // Large output has explicit caps, because MCP's defaults are smaller than REST's.
+        let print = |fields| on(merged(json!({"max_output_chars": OUTPUT_CAP}), fields));
+        let read = |fields| on(merged(json!({"max_chars": READ_CHARS}), fields));
         let ended =
             client.call(command, on(json!({"command": "cat large", "background": true}))).await["job_id"].take();
         for (tool, case, arguments) in [
@@ -82,15 +88,15 @@ pub async fn measure(Place { name, public, account, host, .. }: &Place<'_>, timi
             (command, "8,000 characters", on(json!({"command": format!("true # {}", "é".repeat(7990))}))),
             (command, "100 kB of stdin", on(json!({"command": "wc -c", "stdin": log_text(100_000)}))),
             (command, "1 MB of stdin", on(json!({"command": "wc -c", "stdin": log_text(1_000_000)}))),
-            (command, "100 MB of output", on(json!({"command": "cat huge"}))),
-            (command, "100 MB of output as plain text", on(json!({"command": "cat huge", "plain_text": true}))),
+            (command, "100 MB of output", print(json!({"command": "cat huge"}))),
+            (command, "100 MB of output as plain text", print(json!({"command": "cat huge", "plain_text": true}))),
             (command, "`true` in the background", on(json!({"command": "true", "background": true}))),
             ("run_fleet_command", "20 servers", json!({"command": "true", "tags": ["rack-7"]})),
-            ("get_job", "a page of an ended background job", json!({"job_id": ended})),
+            ("get_job", "the end of an ended background job", json!({"job_id": ended, "tail_chars": OUTPUT_CAP})),
             ("list_jobs", "all", json!({})),
             ("read_file", "700 B", on(json!({"path": "small"}))),
-            ("read_file", "the start of 1 MB", on(json!({"path": "large"}))),
-            ("read_file", "line 1,000,000 of 100 MB", on(json!({"path": "huge", "start_line": 1_000_000}))),
+            ("read_file", "the start of 1 MB", read(json!({"path": "large"}))),
+            ("read_file", "line 1,000,000 of 100 MB", read(json!({"path": "huge", "start_line": 1_000_000}))),
             ("read_file", "the end of 10 GB", on(json!({"path": "sparse", "offset": -1000}))),
             ("write_file", "700 B", on(json!({"path": "written", "content": log_text(700)}))),
             ("write_file", "1 MB", on(json!({"path": "written", "content": log_text(1_000_000)}))),
