@@ -66,7 +66,7 @@ pub async fn show(page: &Page) -> Result<Response> {
         (page.form(&url, html! {
             (tokens::scope_choice(page, &request.scopes))
             (what_it_will_lack(&request.scopes))
-            p { "Unless you limit it, this applies to every server of the account." }
+            p { "Unless you limit it, what you tick applies to every server of the account." }
             (tokens::server_choice(page).await?)
             .actions { button.primary { "Allow" } button formaction={ (url) "/deny" } { "Deny" } }
         }))
@@ -85,7 +85,7 @@ fn what_it_will_lack(asked: &[Scope]) -> Markup {
             @if asked.contains(&Scope::ServersExec) { "Without “Run commands as root”, it" } @else { "It has not asked to run commands as root, so it" }
             " cannot run commands of its own, or read or change files. "
             @if asked.contains(&Scope::ServersCli) { "Without “Run approved operations”, it cannot use the programs that an owner has listed. " }
-            "To give it more later, revoke it under Connected assistants, then sign in from the assistant again."
+            "To give it more later, revoke it under Connected assistants, then sign in from the assistant again, or give it an API token."
         }
     }
 }

@@ -58,7 +58,7 @@ export function checkEveryProgram(client, checkItsOwnHabits = () => {}) {
       await model.finish();
     });
 
-    it("commands and reads need a person's leave, even after an unattended run", async (test) => {
+    it("commands and reads need a person's confirmation, even after an unattended run", async (test) => {
       const user = await userWithToken(test, client);
       const [secret, ran] = [newFileName(), newFileName()];
       await user.startUnattended();
@@ -69,7 +69,7 @@ export function checkEveryProgram(client, checkItsOwnHabits = () => {}) {
         ["run_server_command", { command: `echo ran >${ran}; cat ${secret}` }],
         ["read_file", { path: `/root/${secret}` }],
       ]) {
-        await user.startWithoutLeave();
+        await user.startWithNobodyToAsk();
         const said = await user.model.lastCall(tool, { server_id, ...args });
         assert.match(said, client.refusal, `${tool} was not refused: ${said}`);
         assert.doesNotMatch(said, /a password/);

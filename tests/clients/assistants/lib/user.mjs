@@ -16,8 +16,8 @@ async function userOf(test, client, settings) {
       await home.follow(settings.unattended.slice(0, -1));
       return model.meet(home.start(settings.unattended.at(-1).text));
     },
-    /** Starts it headless with no leave to call anything, so that it refuses wherever it would ask. */
-    startWithoutLeave: () => model.meet(home.start(client.headless)),
+    /** Starts it headless with no call allowed in advance, so that it refuses wherever it would ask. */
+    startWithNobodyToAsk: () => model.meet(home.start(client.headless)),
   };
 }
 
