@@ -13,7 +13,7 @@ use crate::contender::{Contender, Label, Name, OUTPUT_CAP};
 use crate::floor::WaitingShell;
 use crate::longarm_up::LongarmUp;
 use crate::measure::{Turn, Work, in_rounds};
-use crate::peers::Peer;
+use crate::peers::{Peer, one_line_patch};
 use crate::report::{Contest, Target, each};
 use crate::script::log_text;
 use crate::stage::{Link, ROUND_TRIP, Stage};
@@ -199,8 +199,7 @@ impl FileTools for SshMcpRs {
                     self.transfer("put").await
                 }
                 Call::Edit { old, new } => {
-                    let patch = format!("*** Begin Patch\n*** Update File: {PATH}\n@@\n-{old}\n+{new}\n*** End Patch");
-                    self.0.server.call("apply_patch", json!({"patch": patch})).await
+                    self.0.server.call("apply_patch", json!({"patch": one_line_patch(PATH, old, new)})).await
                 }
             }
         })

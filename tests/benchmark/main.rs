@@ -17,6 +17,7 @@ mod report;
 mod script;
 mod stage;
 mod stdio;
+mod tasks;
 mod usage;
 mod workloads;
 
@@ -78,7 +79,7 @@ async fn main() -> Result<()> {
         "{report}\nMeasured in {} s on {} cores, with {versions}, against {}. For the peers' sake it allowed 100 \
          sessions a login and offered only AES-GCM (Longarm and the floor choose 128 bits, the peers 256), or as a \
          fleet only the curve25519 key exchange. \
-         Contenders took turns, and only replies with the right content count.",
+         Timed contenders took turns, and only replies with the right content count.",
         started.elapsed().as_secs(),
         std::thread::available_parallelism()?,
         stage.host.sh("ssh -V 2>&1 | cut -d' ' -f1").await.trim(),

@@ -55,31 +55,17 @@ impl Peer {
     }
 
     pub async fn ssh_mcp(program: &Path, login: &Login) -> Result<Self> {
+        Self::ssh_mcp_with_profiles(program, [("bench", login)]).await
+    }
+
+    pub async fn ssh_mcp_with_profiles(
+        program: &Path,
+        profiles: impl IntoIterator<Item = (&str, &Login)>,
+    ) -> Result<Self> {
         let home = home_in_memory()?;
         let config = home.path().join("config.toml");
-        let profile = format!(
-            r#"
-            [[profiles]]
-            name = "bench"
-            host = "{host}"
-            port = {port}
-            user = "{user}"
-            auth = "key"
-            keyRef = "{key}"
-            trustedHostKey = "{pin}"
-            role = "admin"
-            group = "dev"
-            approvalPolicy = "auto"
-            announceAgent = false
-            sessionMaxPerConnection = 10
-            "#,
-            host = login.address.ip(),
-            port = login.address.port(),
-            user = login.user,
-            key = login.key_file.display(),
-            pin = PublicKey::from_openssh(&login.host_key)?.fingerprint(HashAlg::Sha256),
-        );
-        fs::write(&config, profile)?;
+        let profiles = profiles.into_iter().map(|(name, login)| ssh_mcp_profile(name, login));
+        fs::write(&config, profiles.collect::<Result<String>>()?)?;
         fs::set_permissions(&config, Permissions::from_mode(0o600))?;
         Self::start(program, &[format!("--config={}", config.display())], home, "run-command").await
     }
@@ -99,6 +85,36 @@ impl Peer {
             .with_context(|| format!("{}: {}", program.display(), fs::read_to_string(&log).unwrap_or_default()))?;
         Ok(Self { server, tool, shared_shells: false, home })
     }
+}
+
+fn ssh_mcp_profile(name: &str, login: &Login) -> Result<String> {
+    Ok(format!(
+        r#"
+        [[profiles]]
+        name = "{name}"
+        host = "{host}"
+        port = {port}
+        user = "{user}"
+        auth = "key"
+        keyRef = "{key}"
+        trustedHostKey = "{pin}"
+        role = "admin"
+        group = "dev"
+        approvalPolicy = "auto"
+        announceAgent = false
+        sessionMaxPerConnection = 10
+        "#,
+        host = login.address.ip(),
+        port = login.address.port(),
+        user = login.user,
+        key = login.key_file.display(),
+        pin = PublicKey::from_openssh(&login.host_key)?.fingerprint(HashAlg::Sha256),
+    ))
+}
+
+/// For `apply_patch` of `ssh-mcp-rs`.
+pub fn one_line_patch(path: &str, old: &str, new: &str) -> String {
+    format!("*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch")
 }
 
 /// Nothing inherited may lead a peer to the user's own servers, keys or agent.

@@ -22,6 +22,9 @@ pub enum Target {
     HalfOfPeer,
     /// Longarm's figure is at least twice the best peer's.
     TwicePeer,
+    NoMoreThanPeer,
+    /// Like `HalfOfPeer`, but only where the best peer's figure is over this.
+    HalfOfPeerOver(f64),
     FasterThan {
         peer: Name,
         times: f64,
@@ -42,23 +45,34 @@ struct Verdict {
 }
 
 impl Target {
-    /// None if a contender that the target speaks of was left out of the run.
-    fn judge(self, figures: &Figures) -> Option<Verdict> {
+    /// None if a contender that the target speaks of was left out of the run, or the target does not apply.
+    fn judge(self, row: &Row) -> Option<Verdict> {
+        let Row { figures, show, .. } = row;
         let longarm = *figures.get(&Name::Longarm)?;
         let floor = figures.get(&Name::Floor);
+        let peers = Name::PEERS.iter().filter_map(|peer| Some((peer, *figures.get(peer)?)));
+        let lowest_peer = peers.clone().min_by(|a, b| a.1.total_cmp(&b.1));
         let against_best_peer = |wanted: &str, advantage: &dyn Fn(f64) -> f64| {
-            let ratios = Name::PEERS.iter().filter_map(|peer| Some((peer, advantage(*figures.get(peer)?))));
+            let ratios = peers.clone().map(|(peer, figure)| (peer, advantage(figure)));
             let (peer, ratio) = ratios.min_by(|a, b| a.1.total_cmp(&b.1))?;
             Some((wanted.to_owned(), format!("{ratio:.2}x better than {}", peer.title()), ratio >= 2.0))
         };
         let (wanted, measured, holds) = match self {
             Self::HalfOfPeer => against_best_peer("half the best peer's", &|peer| peer / longarm)?,
             Self::TwicePeer => against_best_peer("twice the best peer's", &|peer| longarm / peer)?,
+            Self::NoMoreThanPeer => {
+                let (peer, lowest) = lowest_peer?;
+                let measured = format!("{} against {} of {}", show(longarm), show(lowest), peer.title());
+                ("no more than the best peer's".to_owned(), measured, longarm <= lowest)
+            }
+            Self::HalfOfPeerOver(large) => {
+                return lowest_peer.filter(|(_, lowest)| *lowest > large).and_then(|_| Self::HalfOfPeer.judge(row));
+            }
             Self::FasterThan { peer, times } => {
                 let ratio = figures.get(&peer)? / longarm;
                 (format!("{times}x faster than {}", peer.title()), format!("{ratio:.2}x"), ratio >= times)
             }
-            Self::AtMost(most) => (format!("at most {most}"), three_digits(longarm), longarm <= most),
+            Self::AtMost(most) => (format!("at most {most}"), show(longarm), longarm <= most),
             Self::MsOverFloor(allowed) => {
                 let over = longarm - floor?;
                 (format!("at most {allowed} ms over the floor"), format!("{over:+.2} ms"), over <= allowed)
@@ -80,7 +94,24 @@ struct Row {
     work: String,
     measure: String,
     figures: Figures,
+    /// Those that have no figure because they did not find what the work asked for.
+    not_found: Vec<Name>,
+    show: fn(f64) -> String,
     targets: Vec<Target>,
+}
+
+impl Row {
+    fn new(work: &str, measure: &str, figures: Figures, targets: &[Target]) -> Self {
+        let (work, measure, targets) = (work.into(), measure.into(), targets.to_vec());
+        Self { work, measure, figures, not_found: Vec::new(), show: three_digits, targets }
+    }
+
+    fn cell(&self, name: &Name) -> String {
+        if self.not_found.contains(name) {
+            return "not found".to_owned();
+        }
+        self.figures.get(name).copied().map(self.show).unwrap_or_default()
+    }
 }
 
 pub struct Report {
@@ -126,7 +157,26 @@ impl Contest {
 
     pub fn add(&mut self, work: &str, measure: &str, figures: Figures, targets: &[Target]) {
         if !figures.is_empty() {
-            self.rows.push(Row { work: work.into(), measure: measure.into(), figures, targets: targets.to_vec() });
+            self.rows.push(Row::new(work, measure, figures, targets));
+        }
+    }
+
+    /// Whole numbers, with None for a contender that did not find what the work asked for.
+    pub fn add_counts(
+        &mut self,
+        work: &str,
+        measure: &str,
+        counts: &BTreeMap<Name, Option<usize>>,
+        targets: &[Target],
+    ) {
+        let figures = counts.iter().filter_map(|(name, count)| Some((*name, (*count)? as f64))).collect();
+        let not_found = counts.iter().filter(|(_, count)| count.is_none()).map(|(name, _)| *name).collect();
+        if !counts.is_empty() {
+            self.rows.push(Row {
+                not_found,
+                show: |count| count.to_string(),
+                ..Row::new(work, measure, figures, targets)
+            });
         }
     }
 }
@@ -157,14 +207,14 @@ impl fmt::Display for Contest {
         let mut previous = "";
         for row in &self.rows {
             let work = if row.work == previous { "" } else { &row.work };
-            let figures = cells(&|name| row.figures.get(name).copied().map(three_digits).unwrap_or_default());
+            let figures = cells(&|name| row.cell(name));
             writeln!(out, "| {work} | {} | {figures} |", row.measure)?;
             previous = &row.work;
         }
 
         writeln!(out, "\n| Work | Measure | Target | Longarm | Holds |\n|---|---|---|---|---|")?;
         for row in &self.rows {
-            for Verdict { wanted, measured, holds } in row.targets.iter().filter_map(|goal| goal.judge(&row.figures)) {
+            for Verdict { wanted, measured, holds } in row.targets.iter().filter_map(|goal| goal.judge(row)) {
                 let holds = yes_or_no(holds);
                 writeln!(out, "| {} | {} | {wanted} | {measured} | {holds} |", row.work, row.measure)?;
             }

@@ -62,6 +62,10 @@ impl Login {
     }
 }
 
+pub async fn start_host() -> SshHost {
+    SSHD_SETTINGS.into_iter().fold(SshHost::builder(), SshHostBuilder::sshd_setting).start().await
+}
+
 pub struct Stage {
     pub contenders: Vec<Name>,
     pub host: SshHost,
@@ -73,7 +77,7 @@ pub struct Stage {
 
 impl Stage {
     pub async fn start(contenders: Vec<Name>, programs: PeerPrograms) -> Result<Self> {
-        let host = SSHD_SETTINGS.into_iter().fold(SshHost::builder(), SshHostBuilder::sshd_setting).start().await;
+        let host = start_host().await;
         let key_directory = TempDir::new()?;
         let key_file = key_directory.path().join("key");
         host.issue_client_key(&key_file).await;

@@ -5,6 +5,7 @@ use std::process::Stdio;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, bail, ensure};
+use longarm_tests::ToolResult;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -42,12 +43,17 @@ impl StdioServer {
 
     /// Calls a tool and returns the text of its result.
     pub async fn call(&self, tool: &str, arguments: Value) -> Result<String> {
-        let mut result = self.request("tools/call", json!({"name": tool, "arguments": arguments})).await?;
+        let ToolResult(mut result) = self.result(tool, arguments).await?;
         ensure!(result["isError"] != true, "{tool} failed: {result}");
         match result.pointer_mut("/content/0/text").map(Value::take) {
             Some(Value::String(text)) => Ok(text),
             _ => bail!("{tool} returned no text: {result}"),
         }
+    }
+
+    /// Calls a tool and returns its whole result, even one that reports an error.
+    pub async fn result(&self, tool: &str, arguments: Value) -> Result<ToolResult> {
+        self.request("tools/call", json!({"name": tool, "arguments": arguments})).await.map(ToolResult)
     }
 
     async fn request(&self, method: &str, params: Value) -> Result<Value> {

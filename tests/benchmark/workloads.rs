@@ -10,7 +10,7 @@ use crate::report::{Contest, Report, Results, Target, each};
 use crate::script::Script;
 use crate::stage::{Link, Stage};
 use crate::usage::{peak_memory_mb, reset_peak_memory};
-use crate::{agent, cluster, dashboard, files, fleet, interfaces, jobs, programs};
+use crate::{agent, cluster, dashboard, files, fleet, interfaces, jobs, programs, tasks};
 
 /// Long enough to log in, fill pools and let a JIT compiler settle.
 pub const WARM_UP: Duration = Duration::from_millis(700);
@@ -31,6 +31,8 @@ pub enum Workload {
     Files,
     /// The delay from a job's end to a waiting `get_job`
     Jobs,
+    /// The calls and result bytes that a failed build, a log search, an edit and a look at ten servers cost a model
+    Tasks,
     /// One command on 200 servers on loopback, cold and warm
     Fleet,
     /// The same on the 40 ms link
@@ -78,6 +80,7 @@ impl Workload {
             Self::Gigabyte => gigabyte(stage, 3 * repeat, contest).await?,
             Self::Files => report.others.push(files::measure(stage, 4 * repeat).await?),
             Self::Jobs => report.others.push(jobs::measure(stage, 10 * repeat).await?),
+            Self::Tasks => report.others.push(tasks::measure(stage).await?),
             Self::Fleet => report.others.push(fleet::measure(stage, Link::Loopback, 3 * repeat).await?),
             Self::FleetRelay => report.others.push(fleet::measure(stage, Link::Delayed, 3 * repeat).await?),
             Self::Agent => agent::measure(&stage.host, 6 * repeat, &mut report.cluster).await?,
