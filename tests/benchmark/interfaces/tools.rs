@@ -105,7 +105,7 @@ pub async fn measure(Place { name, public, account, host, .. }: &Place<'_>, timi
             ("cli_list", "among 5,000 servers", json!({})),
             ("cli_describe", "2 operations", on(json!({"cli": "cat"}))),
             ("cli_execute", "700 B", on(json!({"cli": "cat", "command": "small"}))),
-            ("cli_execute", "1 MB", on(json!({"cli": "cat", "command": "large"}))),
+            ("cli_execute", "1 MB", on(json!({"cli": "cat", "command": "large", "max_output_bytes": 1 << 20}))),
         ] {
             timings
                 .time(&format!("`{tool}`, {case}"), way, async || drop(client.call(tool, arguments.clone()).await))
