@@ -34,7 +34,7 @@ ALTER TABLE jobs
     ADD loss_reported_to uuid[] NOT NULL DEFAULT '{}',
     -- When Longarm next asks the server after a background job.
     ADD next_look_at timestamptz;
-CREATE UNIQUE INDEX claimed_jobs ON jobs (token_id, server_id, digest) WHERE claimed;
+CREATE UNIQUE INDEX claimed_jobs ON jobs (token_id, server_id, digest) WHERE claimed AND undelivered_at IS NOT NULL;
 
 -- A request reads as expired while its token has no right to its servers. Before any change that could bring that right
 -- back, such requests are expired for good. The argument is the column that names the account concerned.

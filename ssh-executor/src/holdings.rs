@@ -10,11 +10,12 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout_at};
 use uuid::Uuid;
 
-use crate::protocol::{Command, End, Failure, FailureKind, JobId, Look, Order, PAGED_FOR, RESENT_WITHIN, Reply, View};
+use crate::protocol::{
+    Command, End, Failure, FailureKind, HELD_AFTER_END, JobId, Look, Order, PAGED_FOR, RESENT_WITHIN, Reply, View,
+};
 use crate::ssh::Output;
 use crate::{Process, capture};
 
-const HELD_AFTER_END: Duration = Duration::from_secs(3600);
 const MOST_BYTES_PER_ACCOUNT: usize = 16 << 20;
 const MOST_BYTES: usize = 128 << 20;
 const BYTES_OF_EMPTY_HOLDING: usize = 1024;

@@ -181,6 +181,8 @@ impl Command {
 pub const RESENT_WITHIN: Duration = Duration::from_secs(60);
 /// How long the whole output of a result that was cut to its `room` is held.
 pub const PAGED_FOR: Duration = Duration::from_secs(600);
+/// How long a job's output is held once it has ended.
+pub const HELD_AFTER_END: Duration = Duration::from_secs(3600);
 /// No command is sent later than this before its deadline, since its start could not be confirmed in time.
 pub const LAST_START: Duration = Duration::from_secs(1);
 /// How long a call waits for a child that holds the output after the shell has exited.

@@ -21,7 +21,10 @@ is_waiting() {
 
 kill_if_unstarted() {
     if [ "$boot" != "$its_boot" ]; then
-        read -r uptime _ </proc/uptime && echo "rebooted $uptime"
+        # A container may get a new boot id at each start, and yet show its host's uptime. Its first process is as old as it.
+        read -r uptime _ </proc/uptime && read -r stat </proc/1/stat || return
+        set -- ${stat##*)}
+        echo "rebooted $((${uptime%.*} - ${20} / 100 - 1))"
         return
     fi
     # Held still, or the command could arrive between the look and the kill.

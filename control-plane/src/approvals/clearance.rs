@@ -68,6 +68,10 @@ impl Clearance {
         })
     }
 
+    pub fn has_approval(&self) -> bool {
+        self.approval.is_some()
+    }
+
     pub fn is_about_to_send(&self, only_reads: bool) {
         self.sent[usize::from(only_reads)].fetch_add(1, Ordering::Relaxed);
     }

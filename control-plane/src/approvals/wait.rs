@@ -16,6 +16,7 @@ use crate::gate::{Call, permitted_login};
 
 /// Under the 60 s after which many clients give up on a call.
 const WAIT: Duration = Duration::from_secs(50);
+const WAIT_OVER_MCP: Duration = Duration::from_secs(30);
 /// Of a call's deadline, for what is approved at the last moment.
 const LEFT_FOR_THE_WORK: Duration = Duration::from_secs(14);
 const ASK_AGAIN: Duration = Duration::from_millis(200);
@@ -38,8 +39,11 @@ struct Part {
 /// `None` if another call has spent it. One of `digests` must be the approved request's. `me` names this call, so that the
 /// statement which spends is safe to repeat.
 pub async fn and_spend(call: &Call, id: ApprovalId, me: Uuid, digests: &[Vec<u8>]) -> Result<Option<Decided>> {
-    let (caller, deadline) =
-        (&call.caller, call.deadline.map_or(Instant::now() + WAIT, |last| last - LEFT_FOR_THE_WORK));
+    let caller = &call.caller;
+    let deadline = match call.deadline {
+        Some(last) => last - LEFT_FOR_THE_WORK,
+        None => Instant::now() + if caller.mcp_id.is_some() { WAIT_OVER_MCP } else { WAIT },
+    };
     loop {
         let parts = caller.app.db.prompt(|db| {
             let parts = sqlx::query_as::<_, Part>(

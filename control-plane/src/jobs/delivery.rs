@@ -1,5 +1,7 @@
 //! Whether a result reached its caller, which is what tells a resent call from a deliberate repeat.
 
+use std::time::Duration;
+
 use futures::FutureExt;
 use futures::future::join_all;
 use longarm_executor::protocol::JobId;
@@ -9,6 +11,9 @@ use super::notes::{Facts, note};
 use crate::error::Result;
 use crate::fields::{ExecutionId, McpId};
 use crate::gate::Call;
+
+/// No client gives up on a call sooner, so quick calls are spared the question.
+const SOONEST_GIVEN_UP: Duration = Duration::from_millis(250);
 
 /// In SQL: the token `$2` has not cancelled the id `$3` since this call, which is `$4` old, arrived.
 macro_rules! not_cancelled {
@@ -98,14 +103,41 @@ pub async fn report_loss(call: &Call, run: ExecutionId) {
     let _ = noted.await;
 }
 
+/// A client that gave up on this call before it had a record may have sent it again already, and nothing marked this one.
+/// Asked once the record is committed, so that a cancellation is seen here or else finds that record.
+pub async fn was_given_up(call: &Call) -> Result<bool> {
+    let caller = &call.caller;
+    if caller.mcp_id.is_none() || caller.age() < SOONEST_GIVEN_UP {
+        return Ok(false);
+    }
+    let is_wanted = caller.app.db.prompt(|db| {
+        let is_wanted =
+            sqlx::query(concat!("SELECT FROM tokens WHERE account_id = $1 AND id = $2 AND ", not_cancelled!()));
+        is_wanted
+            .bind(caller.account())
+            .bind(caller.token())
+            .bind(caller.mcp_id)
+            .bind(caller.age())
+            .fetch_optional(db)
+            .boxed()
+    });
+    Ok(Box::pin(is_wanted).await?.is_none())
+}
+
 /// Marks the token's waiting calls that have this id as perhaps undelivered. It ends none of them, since clients that
 /// share a token use the same ids.
 pub async fn cancelled_by_client(call: &Call, id: McpId) -> Result<()> {
     let caller = &call.caller;
+    let noted = caller.app.db.prompt(|db| {
+        let noted = sqlx::query(
+            "INSERT INTO cancellations VALUES ($1, $2, now()) ON CONFLICT (token_id, mcp_id) DO UPDATE SET at = now()",
+        );
+        noted.bind(caller.token()).bind(id).execute(db).boxed()
+    });
+    noted.await?;
     let waiting = caller.app.db.prompt(|db| {
         let waiting = sqlx::query_as::<_, (ExecutionId, Uuid, Vec<u8>)>(
-            "WITH noted AS (INSERT INTO cancellations VALUES ($2, $3, now()) ON CONFLICT (token_id, mcp_id) DO UPDATE SET at = now())
-             SELECT id, executor_boot_id, digest FROM waits WHERE account_id = $1 AND token_id = $2 AND mcp_id = $3",
+            "SELECT id, executor_boot_id, digest FROM waits WHERE account_id = $1 AND token_id = $2 AND mcp_id = $3",
         );
         waiting.bind(caller.account()).bind(caller.token()).bind(id).fetch_all(db).boxed()
     });

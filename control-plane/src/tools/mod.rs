@@ -109,8 +109,8 @@ fn entry<T: Tool>() -> Entry {
     }
     let schema = Arc::new(input.clone());
     let mut endpoint =
-        Endpoint::new::<T, _>(spec.name, spec.method.clone(), spec.path, move |caller, mut arguments| {
-            arguments::normalise(&schema, &mut arguments);
+        Endpoint::new::<T, _>(spec.name, spec.method.clone(), spec.path, move |caller: Caller, mut arguments| {
+            arguments::normalise(&schema, &mut arguments, caller.mcp_id.is_some());
             call_in_time::<T>(caller, arguments)
         });
     endpoint.input = input;

@@ -4,7 +4,8 @@
 use futures::FutureExt;
 use serde_json::{Value, json};
 
-use crate::error::{Code, Result};
+use super::run_fleet_command::MOST_SERVERS;
+use crate::error::{Code, Error, Result};
 use crate::fields::{Name, ServerId};
 use crate::operation::Arguments;
 use crate::tokens::Caller;
@@ -31,6 +32,9 @@ pub async fn resolve(caller: &Caller, arguments: &mut Arguments) -> Result<()> {
 }
 
 async fn replace_with_ids(caller: &Caller, named: Vec<&mut Value>) -> Result<()> {
+    if named.len() > MOST_SERVERS {
+        return Err(Error::invalid(format!("server_ids: at most {MOST_SERVERS} servers in one call. Nothing ran.")));
+    }
     let unknown = |name: &str| {
         Code::InvalidServerId.with(format!(
             "{name:.100?} is neither a UUID nor the name of one of this account's own servers, so nothing ran. \

@@ -13,11 +13,13 @@ async fn ready_mark_arrives() {
     tokio::time::sleep(Duration::from_secs(1)).await;
 }
 
+/// As in a container, the uptime counts from long before the first process.
 async fn fake_reboot(visit: &Visit, uptime: &str) {
     visit.host.restart().await;
     let script = format!(
         "cat /proc/sys/kernel/random/uuid >/run/id; mount --bind /run/id /proc/sys/kernel/random/boot_id
-         echo {uptime} 0 >/run/uptime; mount --bind /run/uptime /proc/uptime"
+         echo $(($(cut -d' ' -f22 /proc/1/stat) / 100 + {uptime})).00 0 >/run/uptime
+         mount --bind /run/uptime /proc/uptime"
     );
     visit.host.sh(&script).await;
 }
@@ -58,7 +60,7 @@ async fn a_command_that_started_unheard_is_neither_sent_again_nor_harmed() {
 #[tokio::test]
 async fn after_a_reboot_a_command_is_sent_again_only_if_the_reboot_came_first() {
     let (visit, relay) = warm_visit(SshHost::builder()).await;
-    for (uptime, is_proven) in [("1.00", false), ("600.00", true)] {
+    for (uptime, is_proven) in [("1", false), ("600", true)] {
         visit.warm_up().await;
         ready_mark_arrives().await;
         relay.freeze_open_links();

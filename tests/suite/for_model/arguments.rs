@@ -41,6 +41,9 @@ async fn text_stays_text_and_nothing_never_means_everything() {
         fleet(nothing).await.error("invalid_input");
     }
     fleet(json!({"server_ids": [""]})).await.error("invalid_server_id");
+    fleet(json!({"server_ids": vec!["web"; 1001]})).await.error("invalid_input");
+    let unset_variable = json!({"command": "echo >>n", "idempotency_key": ""});
+    visit.token.rest.post(&format!("/api/v1/servers/{}/exec", visit.server.id), unset_variable).await.expect(400);
     visit.run_with("echo >>n", json!({"dry_run": true})).await.error("invalid_input");
     assert_eq!(visit.host.read("n"), "\n");
 

@@ -69,6 +69,26 @@ async fn a_retry_may_overtake_its_cancellation_and_be_given_up_itself() {
 }
 
 #[tokio::test]
+async fn a_call_that_is_given_up_before_its_record_leaves_the_work_to_its_retry() {
+    let visit = Visit::start().await;
+    visit.host.write("f", "a").await;
+    visit.host.write(".bashrc", "[ -e go ] || { touch slow; until [ -e go ]; do sleep 0.05; done; }").await;
+    let (first, edit) =
+        (visit.token.mcp.with_id(1), json!({"server_id": "web", "path": "f", "old_text": "a", "new_text": "ab"}));
+
+    let (given_up, ()) = tokio::join!(first.call("edit_file", edit.clone()), async {
+        visit.host.gets("slow").await;
+        first.give_up().await;
+        tokio::time::sleep(std::time::Duration::from_millis(300)).await;
+        visit.host.write("go", "").await;
+    });
+
+    given_up.error("unavailable");
+    visit.token.mcp.with_id(2).call("edit_file", edit).await.ok();
+    assert_eq!(visit.host.read("f"), "ab");
+}
+
+#[tokio::test]
 async fn another_tokens_cancellation_marks_nothing() {
     let visit = Visit::start().await;
     let (command, mcp) = (format!("echo >>n; {AWAIT_GO}"), visit.token.mcp.with_id(1));

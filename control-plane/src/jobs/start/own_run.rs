@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use longarm_executor::protocol::{Command, End, Failure, FailureKind, JobTerms, PAGED_FOR, Reading, Reply};
+use longarm_executor::protocol::{
+    Command, End, Failure, FailureKind, HELD_AFTER_END, JobTerms, PAGED_FOR, Reading, Reply,
+};
 use tokio::time::Instant;
 
 use super::machine::{Event, Machine};
@@ -11,6 +13,7 @@ use crate::error::{Code, Error, Result};
 use crate::executions::Closing;
 use crate::fields::ExecutionId;
 use crate::gate::{Permit, Ran};
+use crate::jobs::delivery::was_given_up;
 use crate::jobs::notes::{self, Claim, Facts, note};
 use crate::jobs::{Delivery, Seen, report_loss, spool};
 
@@ -46,10 +49,7 @@ impl Request<'_> {
 
     pub(super) async fn send(&self, permit: Permit, machine: &Machine) -> Result<Sent> {
         let id = permit.execution();
-        if self.call.hang_up.is_cancelled() {
-            permit.close(Closing::now(Err(Code::Unavailable)));
-            return Err(hung_up());
-        }
+        self.require_wanted(machine).await.inspect_err(|error| permit.close(Closing::now(Err(error.code))))?;
         let sent = match self.start.manner {
             Manner::Background => Box::pin(self.launch(permit)).await,
             _ => self.run(permit, machine.passed()).await,
@@ -69,6 +69,17 @@ impl Request<'_> {
             Box::pin(Delivery { jobs: vec![id], ..Delivery::default() }.note(self.call)).await;
         }
         sent
+    }
+
+    async fn require_wanted(&self, machine: &Machine) -> Result<()> {
+        let is_approved = self.call.clearance.as_ref().is_some_and(|clearance| clearance.has_approval());
+        let runs_once_anyway = machine.claims() || self.key.is_some() || is_approved;
+        if !runs_once_anyway && was_given_up(self.call).await? {
+            return Err(Code::Unavailable.with(
+                "a call with this id was cancelled before this one began, so nothing ran. It is safe to retry.",
+            ));
+        }
+        if self.call.hang_up.is_cancelled() { Err(hung_up()) } else { Ok(()) }
     }
 
     async fn launch(&self, permit: Permit) -> Result<Sent> {
@@ -118,7 +129,9 @@ impl Request<'_> {
             }
             None => {
                 let reply = Reply::without_output(End::TimedOut, call.caller.age());
-                let undelivered = Some(start.command.wait * u32::from(outlasts_call));
+                // A person may have to allow the call that collects the result.
+                let collected_within = if call.hang_up.is_cancelled() { Duration::ZERO } else { HELD_AFTER_END };
+                let undelivered = Some((start.command.wait + collected_within) * u32::from(outlasts_call));
                 // If this fails, the executor still knows.
                 let _ = Box::pin(note(call, id, Facts { undelivered, ..self.facts() })).await;
                 match call.hang_up.is_cancelled() {

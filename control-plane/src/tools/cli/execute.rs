@@ -22,8 +22,8 @@ use crate::tools::output::{REPLAYED, notes};
 use crate::tools::{Effect, Spec, Tool, for_model};
 
 const MOST_PATH_BYTES: usize = 4095;
-const OUTLASTS_CALL: &str =
-    "It is still under way. Make exactly this call again now: that waits for its result, and runs nothing new.";
+const OUTLASTS_CALL: &str = "It is still under way. Make exactly this call again: within an hour, that waits for its result, and runs nothing new.";
+const MIDDLE_LEFT_OUT: &str = "The middle of the output did not fit, and is not held. A call with max_output_bytes shows it, but runs the operation again.";
 
 /// Run an approved operation, with no shell and no input. See cli_describe first.
 #[derive(Deserialize, JsonSchema)]
@@ -109,13 +109,6 @@ impl Operation for CliExecute {
             _ => return Err(script::output(reply).err().unwrap_or_else(script::unreadable).of(id)),
         };
         let outlasts_call = reply.end == End::TimedOut && !reply.cancelled && reply.duration < limit;
-        let note = notes([
-            replayed.then_some(REPLAYED),
-            (!seen.has_output && !outlasts_call).then_some("Its output is no longer held."),
-            (is_temporary && link.policy.default_folder().is_some())
-                .then_some("The project's folder is missing here, so it ran in a temporary one."),
-            if outlasts_call { Some(OUTLASTS_CALL) } else { fate_of_processes(reply) },
-        ]);
         let stderr = reply.stderr.bytes();
         // Errors are not crowded out: each stream may have half, and what the other leaves of its half.
         let stderr_room = (most / 2).max(most.saturating_sub(stdout.len())).min(stderr.len());
@@ -123,6 +116,17 @@ impl Operation for CliExecute {
         let kept = [bytes_within(stdout, most - stderr_room), bytes_within(&stderr, stderr_room)];
         let room = for_model::room(&call.caller, self.max_output_bytes.is_some());
         let shown = fit::streams(kept.map(|start| Ends { start, end: None }), room.unwrap_or(usize::MAX), true);
+        let is_abridged = shown.iter().zip(kept).any(|((start, _), kept)| start.len() < kept.len());
+        let note = notes([
+            replayed.then_some(REPLAYED),
+            (!seen.has_output && !outlasts_call).then_some("Its output is no longer held."),
+            (is_temporary && link.policy.default_folder().is_some())
+                .then_some("The project's folder is missing here, so it ran in a temporary one."),
+            if outlasts_call { Some(OUTLASTS_CALL) } else { fate_of_processes(reply) },
+            (is_abridged && !outlasts_call).then_some(MIDDLE_LEFT_OUT),
+            (is_abridged && is_capped)
+                .then_some("The end that is shown is where the program's output limit cut it off."),
+        ]);
         let [stdout, stderr] = [0, 1].map(|n| {
             let (start, end) = (String::from_utf8_lossy(shown[n].0), String::from_utf8_lossy(shown[n].1));
             match kept[n].len() - shown[n].0.len() - shown[n].1.len() {
@@ -135,7 +139,7 @@ impl Operation for CliExecute {
             stdout,
             stderr,
             timed_out: reply.end == End::TimedOut,
-            truncated: is_capped || shown.iter().zip(kept).any(|((start, _), kept)| start.len() < kept.len()),
+            truncated: is_capped || is_abridged,
             working_directory: folder,
             execution_id: id,
             note,

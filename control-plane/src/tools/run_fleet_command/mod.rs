@@ -25,7 +25,7 @@ use crate::limits::Cost;
 use crate::operation::Operation;
 use crate::tokens::Scope;
 
-const MOST_SERVERS: usize = 1000;
+pub(super) const MOST_SERVERS: usize = 1000;
 const DEFAULT_CONCURRENCY: usize = 32;
 const MOST_CONCURRENCY: usize = 200;
 const DEFAULT_OUTPUT_CHARS: usize = 4000;

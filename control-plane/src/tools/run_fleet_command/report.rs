@@ -174,7 +174,8 @@ impl FleetResult {
         let note = notes([
             of_the_usual.as_deref(),
             is_abridged.then_some(
-                "Where count is larger than the list of ids, the rest did not fit; all_server_ids lists them.",
+                "Where count is larger than the list of ids, the rest did not fit. Do not run it again for them: the \
+                 dashboard's Activity has each server's outcome.",
             ),
             (tally.replayed > 0).then_some(&*replayed),
             (still_running.len() < tally.still_running.len()).then_some(&*unlisted),

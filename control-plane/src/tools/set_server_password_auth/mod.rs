@@ -96,6 +96,9 @@ impl Operation for SetServerPasswordAuth {
         let fate = match step("undo").run(call, server, &subject).await {
             Ok(_) => match once_sshd_is_back(call, server, &subject, Script::new).await {
                 Ok(_) => "The change has been rolled back, and logins work again".to_owned(),
+                Err(error) if error.code == Code::Unavailable => {
+                    "The change has been rolled back; check with get_server that logins work".to_owned()
+                }
                 Err(_) => "The change has been rolled back, but a new login STILL FAILS. Tell the owner now, who may \
                            need the server's console"
                     .to_owned(),
@@ -105,6 +108,9 @@ impl Operation for SetServerPasswordAuth {
                 "The server rolls the change back by itself within {UNDONE_AFTER_SECONDS} seconds; check with get_server"
             ),
         };
+        if failure.code == Code::Unavailable {
+            return Err(Code::ServerRefused.with(format!("Longarm could not try a new login in time. {fate}.")));
+        }
         let cause = failure.message.trim_end_matches(" The command did not run.");
         let message = format!("no new login worked after the change. {fate}. The login {cause}");
         Err(Error { code: Code::ServerRefused, message, ..failure })

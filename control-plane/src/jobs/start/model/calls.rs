@@ -46,13 +46,6 @@ impl Call {
         !self.is_over
     }
 
-    /// A client gives up only after a while, and the steps before a wait take none.
-    pub fn has_waited(&self) -> bool {
-        self.is_sent
-            || matches!(self.machine.step(), Step::Await(_))
-            || self.manner == Manner::AnsweredLater && !self.own.is_empty()
-    }
-
     fn waited_run<'a>(&self, world: &'a mut World) -> Option<&'a mut Run> {
         self.own.last().filter(|_| self.is_sent && self.is_live()).map(|own| &mut world.runs[*own])
     }
@@ -187,7 +180,12 @@ impl Call {
 
     fn send(&mut self, world: &mut World, random: &mut TestRng, is_calm: bool) -> Option<Result<Event, Heard>> {
         let own = self.own();
-        if self.hung_up || world.runs[own].order != Order::NotReceived || world.runs[own].record != Record::Open {
+        let is_given_up = self.cancelled && !self.machine.claims() && !self.has_key;
+        if self.hung_up
+            || is_given_up
+            || world.runs[own].order != Order::NotReceived
+            || world.runs[own].record != Record::Open
+        {
             self.give_up_record(world);
             return Some(Err(Heard::NothingRan));
         }

@@ -75,7 +75,7 @@ impl Simulation {
         let waited_for = self.clients[token].call;
         match (self.random.random_range(0..9), waited_for) {
             (0 | 1, Some(call)) => self.calls[call].hang_up(&mut self.world),
-            (2 | 3, Some(call)) if self.calls[call].has_waited() => self.calls[call].cancel(&mut self.world),
+            (2 | 3, Some(call)) => self.calls[call].cancel(&mut self.world),
             (4, _) => return self.crash_replica(),
             (5, _) => return self.world.crash_executor(),
             (6, _) => return self.world.add_executor(),
