@@ -312,8 +312,8 @@ impl State {
     }
 
     fn keep(&mut self, bytes: usize) {
-        self.output.stdout.text.keep(bytes);
-        self.output.stderr.text.keep(bytes);
+        self.output.stdout.keep(bytes);
+        self.output.stderr.keep(bytes);
     }
 
     fn bytes_held(&self) -> usize {

@@ -145,7 +145,7 @@ async fn a_resent_call_runs_only_where_the_first_had_not() {
     let resent = run(&visit, &command, rolling.clone()).await.ok();
 
     assert_has(&resent["groups"][0], json!({"count": 4, "truncated": null}));
-    assert!(text_at(&resent, "note").contains("For 2 servers"), "{resent}");
+    assert!(text_at(&resent, "note").contains("For 2 of the servers"), "{resent}");
     assert_eq!(runs(&visit.host).await, 4);
     run(&visit, &command, rolling).await.ok();
     assert_eq!(runs(&visit.host).await, 8);

@@ -219,7 +219,10 @@ impl Job {
         if !matches!(cancellation, Ok(Cancellation::Terminated | Cancellation::Killed | Cancellation::Survived)) {
             count(-1).await?;
         }
-        let cancellation = cancellation?;
+        let cancellation = cancellation.map_err(|error| Error {
+            message: error.message.replace("The command did not run.", "The job was not cancelled."),
+            ..error
+        })?;
         let seen = self.look(call, View { wait: CONFIRMATION_WAIT, ..View::default() }).await?;
         let is_doubtful = cancellation.is_confirmed() && seen.has_output && seen.state() == State::Running;
         Ok((seen, if is_doubtful { Cancellation::Unconfirmed } else { cancellation }))

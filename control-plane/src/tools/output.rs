@@ -14,6 +14,8 @@ const CHILD_RUNNING: &str = "The command has exited, but a process that it start
     output, which get_job shows. Do not run it again. Redirect a background process's output to avoid this wait.";
 const IN_BACKGROUND: &str = "It is running in the background. Do not run it again: follow it with get_job.";
 const KILLED: &str = "The wait ran out, and all the command's processes were ended.";
+const KILL_UNCONFIRMED: &str = "The wait ran out. Ending the command's processes was tried, but is not confirmed, so it may still be \
+    running. Do not run it again: check with get_job or cancel_job.";
 pub const REPLAYED: &str = "This is the outcome of an earlier call; nothing new ran.";
 const WITHOUT_OUTPUT: &str = "This is the outcome of an earlier call, whose output is no longer held. Nothing new ran.";
 
@@ -103,6 +105,11 @@ impl CommandResult {
             cancelled: reply.cancelled.then_some(true),
             note,
         }
+    }
+
+    /// For a command with `kill_on_timeout`.
+    pub fn after_a_kill(self) -> Self {
+        Self { note: self.note.map(|note| note.replace(STILL_RUNNING, KILL_UNCONFIRMED)), ..self }
     }
 }
 

@@ -77,12 +77,14 @@ impl Operation for RunServerCommand {
             kill_on_timeout,
             ..checked(self.command, self.stdin, self.timeout_seconds, self.plain_text)?
         };
+        let kills = command.kill_on_timeout;
         let start = Start {
             manner: if background { Manner::Background } else { Manner::Waited },
             idempotency_key: self.idempotency_key.as_deref(),
             label: self.label.as_ref().map(|label| &*label.0),
             ..Start::new(self.server_id, command)
         };
-        Ok(CommandResult::new(jobs::start(call, start).await?, background, room.is_some()))
+        let result = CommandResult::new(jobs::start(call, start).await?, background, room.is_some());
+        Ok(if kills { result.after_a_kill() } else { result })
     }
 }

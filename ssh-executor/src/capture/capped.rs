@@ -72,7 +72,11 @@ impl Capped {
     /// As if everything that was pushed to `other`, which has the same cap, had been pushed here.
     pub fn append(&mut self, other: &Self) {
         self.push(&other.head);
-        self.omitted_chars += other.omitted_chars - other.recent.chars().count() as u64;
+        let gap = other.omitted_chars - other.recent.chars().count() as u64;
+        if gap > 0 {
+            self.omitted_chars += gap;
+            self.recent.clear();
+        }
         self.push(&other.recent);
     }
 

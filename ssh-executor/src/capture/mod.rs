@@ -56,6 +56,12 @@ impl Capture {
         }
     }
 
+    /// From now on keeps this much of what is past the cap, also within one long line.
+    pub fn keep(&mut self, bytes: usize) {
+        self.text.keep(bytes);
+        self.plain.iter_mut().for_each(|plain| plain.line.keep(bytes));
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
         self.decode(bytes, false);
     }
@@ -141,6 +147,14 @@ mod tests {
         for opening in [']', 'P', 'X', '^', '_', '['] {
             assert_eq!(captured(format!("a\x1b{opening}1\nERROR\n").as_bytes(), 3, 100, true).0, "a\nERROR\n");
         }
+    }
+
+    #[test]
+    fn one_long_plain_line_can_be_paged() {
+        let mut capture = Capture::new(100, Reading::Plain);
+        capture.keep(10_000);
+        capture.push(&[&[b'x'; 5000][..], b"\n"].concat());
+        assert_eq!(capture.text.read(100, usize::MAX).head.len(), 4901);
     }
 
     proptest! {

@@ -67,7 +67,7 @@ impl Output {
 
     fn capture(cap: usize, reading: Reading, room: Option<usize>) -> Capture {
         let mut capture = Capture::new(cap, reading);
-        capture.text.keep(if room.is_some() { RECENT_BYTES_FOR_PAGING } else { RECENT_BYTES });
+        capture.keep(if room.is_some() { RECENT_BYTES_FOR_PAGING } else { RECENT_BYTES });
         capture
     }
 

@@ -123,3 +123,19 @@ async fn a_stop_answers_a_waiting_get_job_with_the_jobs_state() {
 
     assert_has(&progress, json!({"state": "running", "stdout": "a\n"}));
 }
+
+#[tokio::test]
+async fn plain_text_is_searched_and_read_without_its_colour_codes() {
+    let visit = Visit::start().await;
+    let command = format!(r"printf 'Server \033[32mready\033[3'; {AWAIT_GO}; printf '1m!'");
+    let started = visit.run_with(&command, json!({"background": true, "plain_text": true})).await.ok();
+    let look = async |more| {
+        visit.token.mcp.call("get_job", longarm_tests::merged(json!({"job_id": started["job_id"]}), more)).await.ok()
+    };
+
+    let first = look(json!({"wait_for_text": "Server ready"})).await;
+    visit.host.write("go", "").await;
+
+    assert_has(&first, json!({"text_found": true, "stdout": "Server ready"}));
+    assert_eq!(look(json!({"cursor": first["cursor"]})).await["stdout"], "!");
+}

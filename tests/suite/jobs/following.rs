@@ -87,6 +87,7 @@ async fn a_command_whose_caller_hung_up_is_listed_and_has_its_output() {
 async fn a_child_that_holds_the_output_is_a_job_with_the_shells_exit_code() {
     let visit = Visit::start().await;
     let started = visit.run(&format!("({AWAIT_GO}; echo late) & exit 3")).await.ok();
+    visit.run(&format!("({AWAIT_GO}; echo late) & exit 3")).await.error("already_running");
     assert_has(
         &visit.token.mcp.follow(&started, json!({"wait_seconds": 0})).await,
         json!({"state": "running", "exit_code": 3}),

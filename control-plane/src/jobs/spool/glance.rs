@@ -53,6 +53,7 @@ impl Glance {
             .set("from_end", view.from_end)
             .set("centiseconds", view.wait.as_millis() / 10)
             .set_some("text", view.wait_for.as_ref().map(ExposeSecret::expose_secret))
+            .set("plain", self.reading == Reading::Plain)
             .set("divider", &self.divider)
             .then(include_str!("look.sh"))
             .within(view.wait + Duration::from_secs(30))
@@ -109,7 +110,11 @@ impl Glance {
             bytes = &bytes[leftover_of_character(bytes)..];
         }
         if is_cut || end.is_running() {
-            let held_back = unfinished_character(bytes);
+            let held_back = unfinished_character(bytes).max(if self.reading == Reading::Plain {
+                unfinished_escape(bytes)
+            } else {
+                0
+            });
             (bytes, next) = (&bytes[..bytes.len() - held_back], next - held_back as u64);
         }
         let tail = &tail[leftover_of_character(tail)..];
@@ -133,6 +138,16 @@ impl Glance {
             let next = page.next - (page.bytes.len() - start.len()) as u64;
             Page { next, ..page }.with(text_of(start, self.reading), text_of(end, self.reading))
         })
+    }
+}
+
+/// How many bytes at the end begin a colour code or the like. Never all of them, or paging would not get on.
+fn unfinished_escape(bytes: &[u8]) -> usize {
+    let Some(at) = memchr::memrchr(0x1b, bytes).filter(|at| *at > 0) else { return 0 };
+    match &bytes[at + 1..] {
+        [] => 1,
+        [b'[', numbers @ ..] if numbers.iter().all(|byte| matches!(byte, b'0'..=b'?')) => bytes.len() - at,
+        _ => 0,
     }
 }
 

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2154,SC2086,SC2015,SC2094
 # Waits for a background job's end, a text or a time, and prints its state and a page of each stream.
-# Set before this script: out_from, err_from, page and tail (in bytes), chars, from_end, centiseconds, text, divider, what
+# Set before this script: out_from, err_from, page and tail (in bytes), chars, from_end, centiseconds, text, plain, divider, what
 # folder.sh sets, and forbid_after: the least uptime at which a job with no trace is forbidden, or empty. A reboot may lose traces.
 export LC_ALL=C
 if [ -n "$forbid_after" ] && [ ! -e "$dir/process" ] && read -r now _ </proc/uptime && [ ${now%.*} -gt $forbid_after ]; then
@@ -37,11 +37,15 @@ from() {
         tail -c +$(($2 - newer + 1)) "$1.$((base + newer))"
     fi 2>/dev/null
 }
+has_text() {
+    if $plain; then sed "s/$(printf '\033')\[[0-?]*[@-~]//g" | grep -aqF -- "$text"; else grep -aqF -- "$text"; fi
+}
 # Leaves in $searched the place from which the next search starts.
 search() {
     measure "$1"
-    searched=$((total - ${#text} > $2 ? total - ${#text} : $2))
-    [ $total -gt $2 ] && from "$1" $(($2 > older ? $2 : older)) | grep -aqF -- "$text"
+    # Colour codes may stand inside the text.
+    searched=$((total - ${#text} - 200 > $2 ? total - ${#text} - 200 : $2))
+    [ $total -gt $2 ] && from "$1" $(($2 > older ? $2 : older)) | has_text
 }
 show() {
     measure "$1"

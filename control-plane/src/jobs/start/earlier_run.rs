@@ -47,7 +47,8 @@ impl<'a> EarlierRun<'a> {
             let (wait, command) = (CHILD_GRACE.min(end - Instant::now()), &start.command);
             let view = View { most_chars: command.max_output_chars, room: command.room, wait, ..View::default() };
             let fate = self.look(view).await?;
-            if fate != Fate::Running || Instant::now() >= end {
+            let has_exited = self.seen.as_ref().is_some_and(|seen| seen.reply.end.exit_code().is_some());
+            if fate != Fate::Running || has_exited || Instant::now() >= end {
                 return Ok(self.found(fate));
             }
         }
@@ -99,6 +100,7 @@ impl<'a> EarlierRun<'a> {
                 Some((End::TimedOut, true)) => return Ok(self.running_or_starting().await),
                 Some((End::TimedOut, false)) if Instant::now() + pause < give_up_at => sleep(pause).await,
                 Some((End::TimedOut, false)) => return Ok(self.withdraw().await),
+                Some((End::ChildHoldsOutput(_), true)) if self.job.is_a_command => return Ok(Fate::Running),
                 Some(_) => return Ok(Fate::Ended),
             }
             // Each look at a server leaves a record.

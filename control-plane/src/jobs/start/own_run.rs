@@ -5,7 +5,7 @@ use std::time::Duration;
 use longarm_executor::protocol::{
     Command, End, Failure, FailureKind, HELD_AFTER_END, JobTerms, PAGED_FOR, Reading, Reply,
 };
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep, timeout};
 
 use super::machine::{Event, Machine};
 use super::{Begun, Manner, Request, hung_up};
@@ -14,8 +14,13 @@ use crate::executions::Closing;
 use crate::fields::ExecutionId;
 use crate::gate::{Permit, Ran};
 use crate::jobs::delivery::was_given_up;
+use crate::jobs::job::ASK_AGAIN;
 use crate::jobs::notes::{self, Claim, Facts, note};
 use crate::jobs::{Delivery, Seen, report_loss, spool};
+
+/// Less than a call has left after its deadline.
+const NOTE_AWAITED_FOR: Duration = Duration::from_millis(700);
+const NOTE_TRIED_FOR: Duration = Duration::from_secs(600);
 
 pub enum Sent {
     Ran(Box<Begun>),
@@ -49,7 +54,7 @@ impl Request<'_> {
 
     pub(super) async fn send(&self, permit: Permit, machine: &Machine) -> Result<Sent> {
         let id = permit.execution();
-        self.require_wanted(machine).await.inspect_err(|error| permit.close(Closing::now(Err(error.code))))?;
+        self.require_wanted(id, machine).await.inspect_err(|error| permit.close(Closing::now(Err(error.code))))?;
         let sent = match self.start.manner {
             Manner::Background => Box::pin(self.launch(permit)).await,
             _ => self.run(permit, machine.passed()).await,
@@ -71,13 +76,15 @@ impl Request<'_> {
         sent
     }
 
-    async fn require_wanted(&self, machine: &Machine) -> Result<()> {
-        let is_approved = self.call.clearance.as_ref().is_some_and(|clearance| clearance.has_approval());
-        let runs_once_anyway = machine.claims() || self.key.is_some() || is_approved;
-        if !runs_once_anyway && was_given_up(self.call).await? {
-            return Err(Code::Unavailable.with(
-                "a call with this id was cancelled before this one began, so nothing ran. It is safe to retry.",
-            ));
+    async fn require_wanted(&self, id: ExecutionId, machine: &Machine) -> Result<()> {
+        if !machine.claims() && self.key.is_none() && was_given_up(self.call).await? {
+            if !self.call.clearance.as_ref().is_some_and(|clearance| clearance.has_approval()) {
+                return Err(Code::Unavailable.with(
+                    "a call with this id was cancelled before this one began, so nothing ran. It is safe to retry.",
+                ));
+            }
+            // It has spent the approval, so its retry cannot run, and wants this run's result.
+            Box::pin(self.note_undelivered(id)).await?;
         }
         if self.call.hang_up.is_cancelled() { Err(hung_up()) } else { Ok(()) }
     }
@@ -153,11 +160,19 @@ impl Request<'_> {
         note(self.call, run, Facts { undelivered: Some(Duration::ZERO), unless_noted: true, ..self.facts() }).await
     }
 
-    /// The command has run, so a failure here must not become an error that says otherwise.
+    /// The command has run, so a stalled database must neither keep the answer back nor let a repeat overlook the job.
     async fn note_job(&self, id: ExecutionId, reply: &Reply) {
         let undelivered = self.call.hang_up.is_cancelled().then_some(Duration::ZERO);
-        let (process, cancels) = (reply.process.as_ref(), reply.cancelled.into());
-        let _ = note(self.call, id, Facts { process, cancels, undelivered, ..self.facts() }).await;
+        let (call, digest) = (self.call.clone(), self.digests[0].clone());
+        let (process, cancels) = (reply.process.clone(), reply.cancelled.into());
+        let noted = tokio::spawn(timeout(NOTE_TRIED_FOR, async move {
+            let facts =
+                || Facts { digest: Some(&digest), process: process.as_ref(), cancels, undelivered, ..Facts::default() };
+            while note(&call, id, facts()).await.is_err() {
+                sleep(ASK_AGAIN).await;
+            }
+        }));
+        let _ = timeout(NOTE_AWAITED_FOR, noted).await;
     }
 
     /// The command may be running although its call has failed, so a repeat must find it.

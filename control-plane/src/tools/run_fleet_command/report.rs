@@ -168,8 +168,10 @@ impl FleetResult {
             let rest = if is_abridged { "." } else { ": it is every server that is not listed elsewhere." };
             format!("The group of {} shows only {LISTED_OF_MANY} ids{rest}", groups[place].servers.count)
         });
-        let replayed =
-            format!("For {} servers this is the outcome of an earlier call; nothing new ran there.", tally.replayed);
+        let replayed = format!(
+            "For {} of the servers this is the outcome of an earlier call; nothing new ran there.",
+            tally.replayed
+        );
         let unlisted = format!("It is still running on {} servers, which list_jobs shows.", tally.still_running.len());
         let note = notes([
             of_the_usual.as_deref(),
