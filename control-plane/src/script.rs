@@ -1,10 +1,10 @@
-//! Longarm's own shell scripts. Values reach them as quoted variables, and nothing else is ever put into one.
+//! Longarm's own shell scripts, which run in a clean shell. Values reach them as quoted variables, and nothing else is ever put into one.
 
 use std::fmt::Display;
 use std::time::Duration;
 
 use longarm_executor::protocol::{
-    Command, Effect, End, FORK_REMEDY, KeyId, LONGEST_QUOTED_INPUT, Next, Reading, Reply, fork_complaint,
+    Command, Effect, End, FORK_REMEDY, KeyId, LONGEST_QUOTED_INPUT, Next, Question, Reading, Reply, fork_complaint,
 };
 use longarm_executor::quote;
 
@@ -13,8 +13,7 @@ use crate::fields::ServerId;
 use crate::gate::Call;
 use crate::jobs::{self, Start};
 
-/// Undoes what a start-up file may have set. `refuse CODE MESSAGE` ends the script with that error for the caller.
-const PRELUDE: &str = "set +efuC; unset IFS CDPATH; refuse() { printf '\\036%s %s' \"$1\" \"$2\"; exit 120; }\n";
+const PRELUDE: &str = include_str!("script.sh");
 pub const REFUSED: i32 = 120;
 
 pub struct Script {
@@ -26,12 +25,13 @@ pub struct Script {
     most_bytes: usize,
     new_login: bool,
     key: Option<KeyId>,
+    question: Option<Question>,
 }
 
 impl Script {
     pub fn new() -> Self {
         Self {
-            text: PRELUDE.to_owned(),
+            text: String::new(),
             stdin: None,
             next: Next::Perhaps,
             effect: Effect::Anything,
@@ -39,7 +39,9 @@ impl Script {
             most_bytes: 64_000,
             new_login: false,
             key: None,
+            question: None,
         }
+        .then(PRELUDE)
     }
 
     pub fn set(mut self, variable: &'static str, value: impl Display) -> Self {
@@ -59,17 +61,14 @@ impl Script {
         self
     }
 
-    /// Adds a file of shell, without its comments and indentation.
     pub fn then(mut self, source: &'static str) -> Self {
-        let lines = source.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'));
-        self.text.extend(lines.flat_map(|line| [line, "\n"]));
+        self.text.extend(compact(source));
         self
     }
 
-    /// Unless `$stdin_bytes` is empty, the input may be cut short, and the script must check that so many came.
+    /// The input may be cut short, so the script must check it.
     pub fn stdin(self, bytes: Vec<u8>) -> Self {
-        let script = self.set_some("stdin_bytes", Some(bytes.len()).filter(|length| *length > LONGEST_QUOTED_INPUT));
-        Self { stdin: Some(bytes), ..script }
+        Self { stdin: Some(bytes), ..self }
     }
 
     /// Then it is sent again if its login turns out to be dead.
@@ -88,6 +87,11 @@ impl Script {
 
     pub fn on_a_new_login(self) -> Self {
         Self { new_login: true, ..self }
+    }
+
+    /// The script finds the answer in `$sshd_said`.
+    pub fn after_asking_sshd(self, question: Question) -> Self {
+        Self { question: Some(question), ..self.on_a_new_login() }
     }
 
     /// For a key that the server is not yet known to trust.
@@ -109,7 +113,8 @@ impl Script {
             effect: self.effect,
             kill_on_timeout: true,
             new_login: self.new_login,
-            ..Command::new(self.text, self.wait)
+            question: self.question,
+            ..Command::script(self.text, self.wait)
         }
     }
 
@@ -136,6 +141,20 @@ impl Script {
                 .await?;
         Ok((output(&begun.seen.reply).map_err(|error| error.of(begun.id))?, begun.replayed))
     }
+}
+
+/// A file of shell, without its comments and indentation.
+pub fn compact(source: &str) -> impl Iterator<Item = &str> {
+    source
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .flat_map(|line| [line, "\n"])
+}
+
+/// A line of shell that runs a caller's command, whatever it starts with.
+pub fn evaluating(command: &str) -> String {
+    format!("eval ' '{}", quote(command))
 }
 
 pub fn output(reply: &Reply) -> Result<Vec<u8>> {

@@ -2,8 +2,6 @@
 # Ends a command's processes: those of its session, those that write to its pipes, and all their descendants.
 # Arguments: the pid, session and start time of its shell, the boot id, and the inodes of its output pipes.
 # Set before this script: ended_ago, the seconds since that shell exited, or empty.
-set +efu
-unset IFS
 known=" $1:$3 " session=$2 started=$3 pipes="pipe:\[(${5:-none}|${6:-none})\]"
 read -r boot </proc/sys/kernel/random/boot_id && command -v awk >/dev/null || exit 103
 [ "$boot" = "$4" ] || exit 100
@@ -19,6 +17,7 @@ scan() {
             $1 ~ /^l/ && $NF ~ "^" ENVIRON["PIPES"] "$" { split($(NF - 2), path, "/"); writes[path[3]] }
             $1 ~ /^[0-9]+$/ {
                 p = $1
+                if ($2 == "(longarm-job)") supervisor[p]
                 sub(/.*\) /, "")
                 if ($1 != "Z") { parent[p] = $2; sid[p] = $4; start[p] = $20 }
             }
@@ -30,7 +29,8 @@ scan() {
                     if (sid[p] == session) proven = 1
                 }
                 # Dropbear runs all the commands of a login in one session, so older branches are left alone.
-                for (p in start) if (proven && sid[p] == session && start[p] + 0 >= started && sid[parent[p]] != session) ours[p]
+                # So are the supervisors of background jobs, which share it where there is no setsid.
+                for (p in start) if (proven && sid[p] == session && start[p] + 0 >= started && sid[parent[p]] != session && !(p in supervisor)) ours[p]
                 do {
                     more = 0
                     for (p in start) if (!(p in ours) && parent[p] in ours) { ours[p]; more = 1 }
@@ -67,6 +67,6 @@ while known=$(scan) || exit 103; [ -n "$known" ]; do
         status=101
         send KILL
     fi
-    sleep 0.0$((now == began ? 1 : 5))
+    sleep 0.0$((now == began ? 1 : 5)) 2>/dev/null || sleep 1
 done
 exit $status

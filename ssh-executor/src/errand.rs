@@ -16,7 +16,7 @@ const DEADLINE: Duration = Duration::from_secs(15);
 pub async fn hand_over(visit: &Visit, shell: &Ready) -> bool {
     let pipes: Vec<_> = shell.pipes.iter().map(u64::to_string).collect();
     let script = format!("pid={} pipes='{}'\n{}", shell.pid, pipes.join(" "), include_str!("handover.sh"));
-    run(visit, Command::new(script, DEADLINE)).await.is_some()
+    run(visit, Command::script(script, DEADLINE)).await.is_some()
 }
 
 pub async fn cancel(visit: &Visit, process: Option<&Process>) -> Cancellation {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use futures::FutureExt;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -244,7 +245,11 @@ impl Execution {
 
     /// The outer error proves that this attempt started nothing, and that another would do no better.
     async fn attempt(&self, visit: &Visit, order: &Order) -> Result<Result<Session, Attempt>, Failure> {
-        let shell = visit.shell(order.command.new_login).instrument(info_span!("ssh.shell"));
+        let shell = match &order.command.question {
+            Some(question) => Box::pin(visit.shell_after_asking(question)).left_future(),
+            None => visit.shell(order.command.new_login).right_future(),
+        };
+        let shell = shell.instrument(info_span!("ssh.shell"));
         let too_late = || Failure::new(FailureKind::Busy, "the call's time ran out before the server gave a shell.");
         let shell = tokio::select! {
             biased;

@@ -4,6 +4,7 @@
 
 mod cancel;
 mod capture;
+mod clean_shell;
 mod egress;
 mod errand;
 mod execution;

@@ -144,6 +144,9 @@ pub struct Command {
     pub checks_stdin: bool,
     pub wait: Duration,
     pub new_login: bool,
+    pub environment: Environment,
+    /// Put to sshd on a new login, before Longarm's key is offered. A script finds the answer in `$sshd_said`.
+    pub question: Option<Question>,
     pub max_output_chars: usize,
     /// Cut the two streams to their starts and ends, within this many bytes of JSON. A job's rest is held for `PAGED_FOR`.
     pub room: Option<usize>,
@@ -165,6 +168,8 @@ impl Command {
             checks_stdin: false,
             wait,
             new_login: false,
+            environment: Environment::Customers,
+            question: None,
             max_output_chars: MOST_OUTPUT_CHARS,
             room: None,
             reading: Reading::Text,
@@ -175,6 +180,30 @@ impl Command {
             job: None,
         }
     }
+
+    /// One of Longarm's own.
+    pub fn script(text: impl Into<SecretString>, wait: Duration) -> Self {
+        Self { environment: Environment::Clean, ..Self::new(text, wait) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Environment {
+    /// Whatever the login user's start-up files have made of the shell.
+    Customers,
+    /// A new shell that has read no start-up file and inherits no variable. `$login_path` is the customer's `PATH`.
+    Clean,
+    /// The same, with the customer's variables and functions as shell text on descriptor 8.
+    CleanBesideCustomers,
+}
+
+/// The answer is empty if sshd would not be asked.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Question {
+    /// Answered by the names of the ways to log in that it offers, with spaces between.
+    Methods,
+    /// Whether it would take this public key: `accepted` or `refused`.
+    Key(String),
 }
 
 /// How long after a lost result the same call counts as sent again.

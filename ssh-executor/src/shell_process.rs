@@ -48,6 +48,6 @@ impl Process {
     }
 
     fn script(&self, text: &str) -> Command {
-        Command::new(format!("set -- {}\n{text}", self.0), WAIT)
+        Command::script(format!("set -- {}\n{text}", self.0), WAIT)
     }
 }

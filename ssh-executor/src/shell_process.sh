@@ -1,8 +1,6 @@
 # shellcheck shell=sh disable=SC2086,SC3013
 # Defines the questions about a command's shell. Arguments: its pid, session and start time, and the boot id.
 # It starts no process, so it works on a server that can start no more.
-set +efu
-unset IFS
 pid=$1 started=$3 its_boot=$4
 read -r boot </proc/sys/kernel/random/boot_id || exit
 

@@ -21,6 +21,7 @@ mod relay;
 mod rude_host;
 mod scripted_host;
 mod ssh_host;
+mod userland;
 mod visit;
 mod wait;
 
@@ -42,5 +43,6 @@ pub use relay::Relay;
 pub use rude_host::RudeHost;
 pub use scripted_host::{ScriptedHost, Step};
 pub use ssh_host::{SshHost, SshHostBuilder};
+pub use userland::Userland;
 pub use visit::{COUNT_SHELLS, Visit, VisitBuilder};
 pub use wait::{PATIENCE, eventually, until};

@@ -14,7 +14,8 @@ use tokio::process::{Child, Command};
 use crate::process::{Process, read_text};
 use crate::wait::until;
 
-const PATH: &str = "/usr/sbin:/usr/bin:/sbin:/bin";
+/// A host whose basic programs are replaced keeps the originals in the first folder.
+const PATH: &str = "/run/console:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /// Relative paths start at root's home directory, as they do in a command.
 pub struct Machine {

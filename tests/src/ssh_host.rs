@@ -9,6 +9,7 @@ use tokio::process::Command;
 use crate::machine::Machine;
 use crate::port::ReservedPort;
 use crate::process::print_if_failing;
+use crate::userland::Userland;
 use crate::wait::until;
 
 const LOG: &str = "/var/log/ssh.log";
@@ -56,6 +57,7 @@ Subsystem sftp internal-sftp
 
 pub struct SshHostBuilder {
     daemon: &'static Daemon,
+    userland: Userland,
     sshd_settings: String,
     host_key_types: Vec<String>,
     key_options: String,
@@ -67,6 +69,10 @@ impl SshHostBuilder {
     pub fn dropbear(mut self) -> Self {
         self.daemon = &DROPBEAR;
         self
+    }
+
+    pub fn userland(self, userland: Userland) -> Self {
+        Self { userland, ..self }
     }
 
     /// A line of `sshd_config`, such as `MaxSessions 2`.
@@ -102,6 +108,13 @@ impl SshHostBuilder {
         self
     }
 
+    /// Puts a script before the program of that name, which it finds in `$real`.
+    pub fn wrapping(self, name: &str, script: &str) -> Self {
+        let path = format!("/usr/sbin/{name}");
+        self.file(&path, format!("#!/bin/sh\nreal=/usr/bin/{name}\n{script}\n"))
+            .setup(&format!("chmod +x {path}; cp -L /usr/bin/{name} /run/console/"))
+    }
+
     pub fn login_shell(self, path: &str) -> Self {
         self.setup(&format!("test -x {path}; echo {path} >>/etc/shells; sed -i '1s|[^:]*$|{path}|' /etc/passwd"))
     }
@@ -116,16 +129,21 @@ impl SshHostBuilder {
 
     /// Removes bash, and makes `sh` the login shell unless a later call names another.
     pub fn without_bash(self) -> Self {
-        self.setup("rm /bin/bash").login_shell("/bin/sh")
+        self.setup("rm -f /bin/bash").login_shell("/bin/sh")
     }
 
     /// Like Alpine: no bash, and BusyBox as `sh` and in place of every tool that it can stand in for.
     pub fn busybox(self) -> Self {
-        self.without_bash()
+        self.userland(Userland::Gnu)
+            .without_bash()
             .setup("for tool in $(busybox --list | grep -vx busybox); do ln -sf busybox /usr/bin/$tool; done")
     }
 
     pub async fn start(self) -> SshHost {
+        self.userland.install(self).boot().await
+    }
+
+    async fn boot(self) -> SshHost {
         let machine = Machine::start().await;
         machine.write("/etc/ssh/sshd_config", self.sshd_settings + SSHD_DEFAULTS).await;
         for (path, content) in &self.files {
@@ -156,6 +174,7 @@ impl SshHost {
     pub fn builder() -> SshHostBuilder {
         SshHostBuilder {
             daemon: &OPENSSH,
+            userland: Userland::usual(),
             sshd_settings: String::new(),
             host_key_types: vec!["ed25519".to_owned()],
             key_options: String::new(),

@@ -74,3 +74,13 @@ async fn it_makes_no_connection_to_a_view_only_server() {
     }
     assert_eq!(visit.host.connections(), 0);
 }
+
+#[tokio::test]
+async fn it_shows_a_disk_with_no_inodes_left_among_many() {
+    let mounts =
+        "for n in $(seq 25); do mkdir $n; mount -t tmpfs -o size=1m,nr_inodes=4 disk$n $n; done; touch 25/a 25/b 25/c";
+    let visit = Visit::to(SshHost::builder().userland(longarm_tests::Userland::Gnu).setup(mounts)).await;
+    let disks = visit.get_server().await.ok()["status"]["disks"].take();
+    let full = disks.as_array().unwrap().iter().find(|disk| disk["mount"] == "/root/25");
+    longarm_tests::assert_has(full.unwrap(), json!({"used_percent": 0, "inodes_used_percent": 100}));
+}

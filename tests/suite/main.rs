@@ -23,6 +23,7 @@ mod operating;
 mod people;
 mod programs;
 mod restarts;
+mod userlands;
 
 /// Shell that waits for the file `go`, so that a test decides when a command moves on.
 const AWAIT_GO: &str = "until [ -e ~/go ]; do sleep 0.05; done";

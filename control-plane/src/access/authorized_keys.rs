@@ -1,7 +1,7 @@
-//! The login user's `authorized_keys` files: read whole, changed here, and replaced atomically.
+//! The login user's `authorized_keys` files: read whole, changed here, and replaced.
 
 use chrono::{DateTime, FixedOffset};
-use longarm_executor::protocol::{KeyId, KeySource};
+use longarm_executor::protocol::{KeyId, KeySource, Question};
 
 use super::SSHD;
 use super::key_line::{Clock, KeyLine};
@@ -32,10 +32,24 @@ pub struct AuthorizedKeys {
 
 struct File {
     path: String,
-    /// The word `loose` if others may write to it, and the keys in it that sshd has revoked.
-    refused: String,
+    /// As `authorized_keys.sh` gives them.
+    words: Vec<String>,
     as_read: Vec<u8>,
     content: Vec<u8>,
+}
+
+impl File {
+    fn is(&self, word: &str) -> bool {
+        self.words.iter().any(|own| own == word)
+    }
+}
+
+/// For which connections a key must count.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Anywhere,
+    /// A `Match` block may name other files for some addresses.
+    Somewhere,
 }
 
 impl AuthorizedKeys {
@@ -79,12 +93,17 @@ impl AuthorizedKeys {
             zone: zones.min_by_key(FixedOffset::local_minus_utc).ok_or_else(unreadable)?,
         };
         let parts: Vec<_> = rest.split(|byte| *byte == 0).skip(1).collect();
-        let files = parts.chunks_exact(3).map(|file| File {
-            path: String::from_utf8_lossy(file[0]).into(),
-            refused: String::from_utf8_lossy(file[1]).into(),
-            as_read: file[2].into(),
-            content: file[2].into(),
-        });
+        let mut files = Vec::<File>::new();
+        for part in parts.chunks_exact(3) {
+            let (path, words) = (String::from_utf8_lossy(part[0]).into_owned(), String::from_utf8_lossy(part[1]));
+            let words = words.split_whitespace().map(str::to_owned);
+            match files.iter_mut().find(|file| file.path == path) {
+                Some(file) => file.words.extend(words),
+                None => {
+                    files.push(File { path, words: words.collect(), as_read: part[2].into(), content: part[2].into() })
+                }
+            }
+        }
 
         let login = permitted_login(&call.caller, server).await?;
         let provider = KeyId { source: KeySource::Provider, ..login.key() };
@@ -97,7 +116,7 @@ impl AuthorizedKeys {
             has_other_source: lookup != "none",
             algorithms: (algorithms != "unknown").then(|| algorithms.to_owned()),
             least_rsa_bits: number(least_rsa)?,
-            files: files.collect(),
+            files,
             longarms: [&in_use, &login.newest_key].into_iter().flat_map(|line| fingerprint(line)).collect(),
             providers: provider.ok().and_then(|line| fingerprint(&line)),
             login,
@@ -118,6 +137,31 @@ impl AuthorizedKeys {
         Ok(())
     }
 
+    /// Puts back what `change` has changed.
+    pub async fn roll_back(mut self, call: &Call) -> Result<()> {
+        self.files.iter_mut().for_each(|file| std::mem::swap(&mut file.as_read, &mut file.content));
+        self.save(call).await
+    }
+
+    /// sshd's own word on whether this key could log in from Longarm's address. `None` if it would not be asked.
+    pub async fn ask_sshd(&self, call: &Call, key: &KeyLine) -> Result<Option<bool>> {
+        let question = Question::Key(format!("{} {}", key.kind, key.encoded));
+        let script = Script::new().after_asking_sshd(question).only_reading().then(r#"printf %s "$sshd_said""#);
+        let said = script.run(&call.naming("read"), self.login.id, "authorized_keys").await?;
+        Ok((!said.is_empty()).then(|| said == b"accepted"))
+    }
+
+    /// The likeliest reason why sshd refuses a key that is in its file.
+    pub fn fault_of(&self, key: &KeyLine) -> String {
+        match self.files.iter().find(|file| {
+            file.is("loose") && lines(&file.content).filter_map(KeyLine::parse).any(|line| line.encoded == key.encoded)
+        }) {
+            _ if !self.takes_type_of(key) => "Its type or size is not among those that sshd takes.".to_owned(),
+            Some(file) => format!("Others may write to {} or its directory, so sshd ignores it.", file.path),
+            None => "It may be revoked, or sshd may not have read its present configuration.".to_owned(),
+        }
+    }
+
     /// Each key, with the path of its file.
     pub fn all(&self) -> impl Iterator<Item = (&str, KeyLine)> {
         self.files.iter().flat_map(|file| lines(&file.content).filter_map(KeyLine::parse).map(|key| (&*file.path, key)))
@@ -128,17 +172,17 @@ impl AuthorizedKeys {
     }
 
     /// Whether some person could still get a shell without a password.
-    pub fn has_a_persons_key(&self) -> bool {
+    pub fn has_a_persons_key(&self, reach: Reach) -> bool {
         let is_a_persons = |key: &KeyLine| {
             !self.is_management_key(key)
                 && !key.looks_like_longarms()
                 && self.providers.as_ref() != Some(&key.fingerprint)
         };
-        self.files.iter().any(|file| {
+        self.files.iter().filter(|file| reach == Reach::Somewhere || file.is("anywhere")).any(|file| {
             let keys = || lines(&file.content).filter_map(KeyLine::parse);
             // Debian's sshd forgives some modes, as Longarm's own login then shows.
-            let is_read = !file.refused.starts_with("loose") || keys().any(|key| self.is_management_key(&key));
-            let is_taken = |key: &KeyLine| self.takes_type_of(key) && !file.refused.contains(&key.encoded);
+            let is_read = !file.is("loose") || keys().any(|key| self.is_management_key(&key));
+            let is_taken = |key: &KeyLine| self.takes_type_of(key) && !file.is(&key.encoded);
             is_read && keys().any(|key| is_a_persons(&key) && key.is_unrestricted() && is_taken(&key))
         })
     }
@@ -151,15 +195,24 @@ impl AuthorizedKeys {
         algorithms.split(',').any(|name| name == key.kind || key.kind == "ssh-rsa" && name.starts_with("rsa-sha2-"))
     }
 
-    /// To the file at this path, or else to the first.
+    /// To the file at this path, or else to the first that sshd reads for Longarm's connection, and for a stranger's.
     pub fn add(&mut self, path: Option<&str>, key: &KeyLine) -> Result<()> {
-        let file = self.files.iter_mut().find(|file| path.is_none_or(|path| file.path == path));
-        let content = &mut file.ok_or_else(no_file)?.content;
-        if content.last().is_some_and(|last| *last != b'\n') {
-            content.push(b'\n');
+        let first = |word| self.files.iter().position(|file| path.map_or(file.is(word), |path| file.path == path));
+        let mut places: Vec<_> = [first("anywhere"), first("here")].into_iter().flatten().collect();
+        places.dedup();
+        for place in &places {
+            let content = &mut self.files[*place].content;
+            if content.last().is_some_and(|last| *last != b'\n') {
+                content.push(b'\n');
+            }
+            content.extend(format!("{key}\n").bytes());
         }
-        content.extend(format!("{key}\n").bytes());
-        Ok(())
+        if places.is_empty() { Err(no_file()) } else { Ok(()) }
+    }
+
+    /// Whether sshd reads this file for Longarm's own connection, and for a stranger's.
+    pub fn reach_of(&self, path: &str) -> [bool; 2] {
+        ["here", "anywhere"].map(|word| self.files.iter().any(|file| file.path == path && file.is(word)))
     }
 
     /// Returns how many lines had that key.

@@ -1,9 +1,7 @@
 # shellcheck shell=sh disable=SC2034,SC2086,SC2154
 # Finds the SSH server among this shell's ancestors. Sets kind (openssh, dropbear or unknown), listener (its pid, unless
 # each connection has its own sshd), sshd (its command line) and user (who logged in).
-export LC_ALL=C
-PATH=$PATH:/usr/sbin:/sbin
-user=${SUDO_USER:-${LOGNAME:-$USER}} kind=unknown listener='' sshd=sshd pid=$$
+user=${SUDO_USER:-$(id -un)} kind=unknown listener='' sshd=sshd pid=$$
 while [ $pid -gt 0 ] && read -r stat 2>/dev/null </proc/$pid/stat; do
     case $stat in
         *'(dropbear'*) kind=dropbear && break ;;
@@ -13,17 +11,35 @@ while [ $pid -gt 0 ] && read -r stat 2>/dev/null </proc/$pid/stat; do
             case $title in /*) listener=$pid sshd=${title%% \[listener*} && break ;; esac
             ;;
     esac
+    # sudo drops the variable, but has it itself.
+    [ -n "$SSH_CONNECTION" ] || SSH_CONNECTION=$(tr '\0' '\n' 2>/dev/null </proc/$pid/environ | sed -n 's/^SSH_CONNECTION=//p')
     set -- ${stat##*)}
     pid=$2
 done
 
-# sudo drops the variable.
+# Connections as sshd's -C spells them: this one, and one from an address that no Match block is likely to name.
 set -- $SSH_CONNECTION
 door="laddr=${3:-192.0.2.2},lport=${4:-22}"
+this_connection="host=${1:-host.invalid},addr=${1:-192.0.2.1},$door"
+any_connection="host=host.invalid,addr=192.0.2.1,$door"
+connection=$this_connection
 
-# The settings that sshd would apply to this user, coming from anywhere to this address and port. Arguments go to sshd.
+# The settings that sshd would apply to this user on $connection. Arguments go to sshd.
 effective() {
-    $sshd "$@" -T -C "user=$user,host=host.invalid,addr=192.0.2.1,$door"
+    $sshd "$@" -T -C "user=$user,$connection"
+}
+# Sets configs to the files that sshd reads, and includes to the patterns that name them, one a line. Only sshd knows all
+# the ways to spell an Include.
+list_configs() {
+    trace=$(effective -dd 2>&1 >/dev/null | tr -d '\r')
+    configs=$(printf '%s\n' "$trace" | sed -n 's/^debug2: load_server_config: filename //p')
+    includes=$(printf '%s\n' "$trace" | sed -n 's/^debug2: .* line [0-9]*: new include //p')
+}
+# Runs awk on those files. It finds each line in $0 in lower case, with no quotes, and spaces for equals signs.
+awk_configs() {
+    printf '%s\n' "$configs" | while IFS= read -r file; do
+        [ ! -f "$file" ] || awk '{ gsub(/["\047\r]/, ""); gsub(/=/, " "); $0 = tolower($0) } '"$1" "$file"
+    done
 }
 # Prints one of those, from $settings. Later versions spell the names in mixed case.
 setting() {

@@ -130,7 +130,7 @@ impl Operation for GetJob {
             _ if matches!(reply.end, End::ChildHoldsOutput(_)) => {
                 Some("The shell has exited; a process that it started runs on.")
             }
-            _ => None,
+            _ => super::output::hint_if_not_found(reply.end.exit_code(), &reply.stderr.head),
         };
         Ok(Progress {
             state,

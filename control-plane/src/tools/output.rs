@@ -16,6 +16,8 @@ const IN_BACKGROUND: &str = "It is running in the background. Do not run it agai
 const KILLED: &str = "The wait ran out, and all the command's processes were ended.";
 const KILL_UNCONFIRMED: &str = "The wait ran out. Ending the command's processes was tried, but is not confirmed, so it may still be \
     running. Do not run it again: check with get_job or cancel_job.";
+const NOT_FOUND: &str =
+    "A program was not found. If ~/.profile, nvm or the like puts it on PATH, login_shell finds it.";
 pub const REPLAYED: &str = "This is the outcome of an earlier call; nothing new ran.";
 const WITHOUT_OUTPUT: &str = "This is the outcome of an earlier call, whose output is no longer held. Nothing new ran.";
 
@@ -79,7 +81,8 @@ impl CommandResult {
                 JobCursor::after_starts(&reply, true)
             )
         });
-        let note = notes([(replayed && has_output).then_some(REPLAYED), note, rest.as_deref()]);
+        let not_found = hint_if_not_found(reply.end.exit_code(), &reply.stderr.head);
+        let note = notes([(replayed && has_output).then_some(REPLAYED), note, rest.as_deref(), not_found]);
         let cursor = is_job.then(|| JobCursor::at_end(&reply).to_string());
         let ((stdout, stdout_tail), (mut stderr, stderr_tail)) = (shown(reply.stdout), shown(reply.stderr));
         if reply.end == End::Unreported {
@@ -107,10 +110,25 @@ impl CommandResult {
         }
     }
 
+    /// For a command with `login_shell`, which needs no hint at it.
+    pub fn after_a_login(self) -> Self {
+        Self {
+            note: self.note.map(|note| note.replace(NOT_FOUND, "").trim().to_owned()).filter(|note| !note.is_empty()),
+            ..self
+        }
+    }
+
     /// For a command with `kill_on_timeout`.
     pub fn after_a_kill(self) -> Self {
         Self { note: self.note.map(|note| note.replace(STILL_RUNNING, KILL_UNCONFIRMED)), ..self }
     }
+}
+
+/// In a pipeline or a list, only the shell's complaint tells.
+pub fn hint_if_not_found(exit_code: Option<i32>, stderr: &str) -> Option<&'static str> {
+    let is_complaint =
+        |line: &str| line.ends_with(": command not found") || line.starts_with("sh: ") && line.ends_with(": not found");
+    (exit_code == Some(127) || stderr.lines().any(is_complaint)).then_some(NOT_FOUND)
 }
 
 /// Those that apply, as one.

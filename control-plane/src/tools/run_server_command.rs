@@ -32,6 +32,8 @@ pub struct RunServerCommand {
     stdin: Option<String>,
     /// Log in afresh, e.g. after changing sshd, groups or /etc/environment.
     new_login: Option<bool>,
+    /// With the PATH and variables of an interactive login (~/.profile, nvm).
+    login_shell: Option<bool>,
     /// The cap on each of stdout and stderr, up to 64000. Over MCP without it, their starts and ends share 16 kB.
     max_output_chars: Option<std::num::NonZeroUsize>,
     /// Drop colour codes, and keep only the last state of progress lines.
@@ -77,14 +79,16 @@ impl Operation for RunServerCommand {
             kill_on_timeout,
             ..checked(self.command, self.stdin, self.timeout_seconds, self.plain_text)?
         };
-        let kills = command.kill_on_timeout;
+        let login_shell = self.login_shell.unwrap_or(false);
         let start = Start {
+            login_shell,
             manner: if background { Manner::Background } else { Manner::Waited },
             idempotency_key: self.idempotency_key.as_deref(),
             label: self.label.as_ref().map(|label| &*label.0),
             ..Start::new(self.server_id, command)
         };
         let result = CommandResult::new(jobs::start(call, start).await?, background, room.is_some());
-        Ok(if kills { result.after_a_kill() } else { result })
+        let result = if login_shell { result.after_a_login() } else { result };
+        Ok(if kill_on_timeout { result.after_a_kill() } else { result })
     }
 }

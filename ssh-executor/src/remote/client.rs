@@ -28,8 +28,8 @@ use super::proto::{Ticketed, TunnelFrame, tunnel_frame};
 use super::ticket::{self, Act};
 use super::wire::{self, Wire};
 use crate::protocol::{
-    Assignment, Command, Effect, Executor, Failure, FailureKind, Frame, JobId, JobTerms, KeyId, Look, News, Next,
-    Order, Reply, Settle, View,
+    Assignment, Command, Effect, Environment, Executor, Failure, FailureKind, Frame, JobId, JobTerms, KeyId, Look,
+    News, Next, Order, Reply, Settle, View,
 };
 use crate::secret::Ring;
 use crate::{HostKey, telemetry};
@@ -138,8 +138,15 @@ impl RemoteExecutor {
     async fn send_order(&self, mut order: Order) -> Result<Reply, Failure> {
         if self.revision == 0 {
             let job = order.command.job.clone().map(|terms| JobTerms { passed: Vec::new(), ..terms });
-            let plain =
-                Command { room: None, effect: Effect::Anything, next: Next::Perhaps, job, ..(*order.command).clone() };
+            let plain = Command {
+                room: None,
+                effect: Effect::Anything,
+                next: Next::Perhaps,
+                environment: Environment::Customers,
+                question: None,
+                job,
+                ..(*order.command).clone()
+            };
             (order.command, order.deadline) = (plain.into(), None);
         }
         let execution = order.assignment.execution;

@@ -10,8 +10,8 @@ use uuid::Uuid;
 
 use super::proto::{self, end::How, run_event::Event, tunnel_frame};
 use crate::protocol::{
-    Assignment, Captured, Command, Effect, End, Failure, FailureKind, Frame, JobId, JobTerms, KeyId, KeySource, Look,
-    News, Next, Order, Outcome, Reading, Reply, Route, Settle, Stage, Target, View,
+    Assignment, Captured, Command, Effect, End, Environment, Failure, FailureKind, Frame, JobId, JobTerms, KeyId,
+    KeySource, Look, News, Next, Order, Outcome, Question, Reading, Reply, Route, Settle, Stage, Target, View,
 };
 
 /// Of `executor.proto`.
@@ -168,6 +168,12 @@ impl Wire for Order {
             checks_stdin: self.command.checks_stdin,
             wait_ms: self.command.wait.as_millis() as u64,
             new_login: self.command.new_login,
+            clean: self.command.environment != Environment::Customers,
+            beside_customers: self.command.environment == Environment::CleanBesideCustomers,
+            question: self.command.question.clone().map(|question| match question {
+                Question::Methods => String::new(),
+                Question::Key(key) => key,
+            }),
             max_output_chars: self.command.max_output_chars as u32,
             plain_text: self.command.reading == Reading::Plain,
             raw_bytes: self.command.reading == Reading::Bytes,
@@ -202,6 +208,12 @@ impl Wire for Order {
             checks_stdin: command.checks_stdin,
             wait: Duration::from_millis(command.wait_ms),
             new_login: command.new_login,
+            environment: match (command.beside_customers, command.clean) {
+                (true, _) => Environment::CleanBesideCustomers,
+                (_, true) => Environment::Clean,
+                _ => Environment::Customers,
+            },
+            question: command.question.map(|key| if key.is_empty() { Question::Methods } else { Question::Key(key) }),
             max_output_chars: command.max_output_chars as usize,
             reading: match (command.raw_bytes, command.plain_text) {
                 (true, _) => Reading::Bytes,

@@ -19,7 +19,7 @@ use super::manners::{Knocker, Manners, Place};
 use super::tunnel::Tunnels;
 use crate::egress::{Egress, VettedAddr};
 use crate::keys::Keys;
-use crate::protocol::{Failure, Route, Stage, Target};
+use crate::protocol::{Failure, Question, Route, Stage, Target};
 use crate::{HostKey, Settings};
 
 /// A host's later addresses get their turn this soon, so that a dead IPv6 route costs little.
@@ -88,6 +88,18 @@ impl Dialer {
         let result = login.as_ref().map_or_else(|failure| failure.kind.into(), |_| "ok");
         metrics::counter!("longarm_executor_logins_total", "result" => result).increment(1);
         login
+    }
+
+    /// A server that allows too few attempts for a question gets a plain login.
+    pub async fn ask_and_log_in(&self, target: &Target, pin: &HostKey, question: &Question) -> Result<Login, Failure> {
+        let key = self.keys.private(target.key)?;
+        let Approach { greeted, turn, .. } = self.approach(target, Some(pin)).await?;
+        let login = async { greeted.after_asking(target, question).await?.log_in(target, key).await.ok() };
+        if let Ok(Some(login)) = tokio::time::timeout(self.deadline, login).await {
+            return Ok(login);
+        }
+        drop(turn);
+        self.log_in(target, pin).await
     }
 
     async fn try_to_log_in(&self, target: &Target, pin: &HostKey) -> Result<Login, Failure> {

@@ -11,13 +11,14 @@ use russh::{Names, Preferred, SshId, cipher, kex};
 use super::link::{self, Carrier, LinkGuard};
 use super::login::Login;
 use crate::HostKey;
-use crate::protocol::{Failure, FailureKind, Stage, Target};
+use crate::protocol::{Failure, FailureKind, Question, Stage, Target};
 
 /// A connection whose server has proved its host key, and which has not logged in yet.
 pub struct Greeted {
     handle: Handle<Client>,
     link: LinkGuard,
     seen: Arc<Mutex<Seen>>,
+    sshd_said: String,
     pub host_key: HostKey,
 }
 
@@ -78,12 +79,17 @@ impl Greeted {
         let offered = seen.lock().host_key.take();
         match (handle, offered, pin) {
             (_, Some(offered), Some(pin)) if offered != *pin => Err(changed(pin, &offered)),
-            (Ok(handle), Some(host_key), _) => Ok(Self { handle, link, seen, host_key }),
+            (Ok(handle), Some(host_key), _) => Ok(Self { handle, link, seen, sshd_said: String::new(), host_key }),
             (Ok(_), None, _) => Err(Failure::at(Stage::Handshake, "the server showed no host key")),
             (Err(error), ..) => {
                 Err(Failure::at(Stage::Handshake, seen.lock().farewell.take().unwrap_or_else(|| describe(&error))))
             }
         }
+    }
+
+    pub async fn after_asking(mut self, target: &Target, question: &Question) -> Option<Self> {
+        self.sshd_said = super::question::ask(&mut self.handle, &target.user, question).await?;
+        Some(self)
     }
 
     pub async fn log_in(mut self, target: &Target, key: Arc<PrivateKey>) -> Result<Login, Failure> {
@@ -93,7 +99,7 @@ impl Greeted {
         let result = self.handle.authenticate_publickey_direct(user, key).await;
         match result {
             Ok(AuthResult::Success) => {
-                Ok(Login::new(self.handle, self.link, self.seen.lock().most_sessions(), target.sudo))
+                Ok(Login::new(self.handle, self.link, self.seen.lock().most_sessions(), target.sudo, self.sshd_said))
             }
             Ok(AuthResult::Failure { partial_success: true, .. }) => Err(Failure::at(
                 Stage::KeyRefused,

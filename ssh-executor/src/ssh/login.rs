@@ -23,6 +23,8 @@ pub struct Login {
     pub authenticated_at: Instant,
     /// Its shells are root's, through sudo.
     pub sudo: bool,
+    /// The answer to the question that was put before it, if any.
+    pub sshd_said: String,
     sessions: AtomicUsize,
     /// A refusal lowers it.
     most_sessions: AtomicUsize,
@@ -62,11 +64,12 @@ impl From<Miss> for Failure {
 }
 
 impl Login {
-    pub fn new(handle: Handle<Client>, link: LinkGuard, most_sessions: usize, sudo: bool) -> Self {
+    pub fn new(handle: Handle<Client>, link: LinkGuard, most_sessions: usize, sudo: bool, sshd_said: String) -> Self {
         Self {
             connection: Some((handle, link)),
             authenticated_at: Instant::now(),
             sudo,
+            sshd_said,
             sessions: AtomicUsize::new(0),
             most_sessions: AtomicUsize::new(most_sessions),
             retired: AtomicBool::new(false),

@@ -7,6 +7,7 @@ mod link;
 mod login;
 mod manners;
 mod pool;
+mod question;
 mod server;
 mod shell;
 mod spare;

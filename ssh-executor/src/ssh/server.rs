@@ -13,7 +13,7 @@ use super::dial::Dialer;
 use super::login::{Login, Miss, Slot};
 use super::shell::Shell;
 use super::spare::Spare;
-use crate::protocol::{Failure, Next, Target};
+use crate::protocol::{Failure, Next, Question, Target};
 use crate::{HostKey, Settings};
 
 const TEND_EVERY: Duration = Duration::from_secs(1);
@@ -163,13 +163,17 @@ impl Server {
     }
 
     async fn fresh_slot(&self, replace: bool) -> Result<Slot, Failure> {
-        let slot = self.dialer.log_in(&self.target, &self.pin).await?.first_slot();
+        Ok(self.adopt(self.dialer.log_in(&self.target, &self.pin).await?, replace))
+    }
+
+    fn adopt(&self, login: Login, replace: bool) -> Slot {
+        let slot = login.first_slot();
         let mut state = self.current();
         if replace {
             (state.logins, state.spares) = Default::default();
         }
         state.logins.push(slot.0.clone());
-        Ok(slot)
+        slot
     }
 
     async fn first_shell(&self, slot: Slot) -> Result<Shell, Failure> {
@@ -205,6 +209,12 @@ impl Visit {
             drop(last_failure);
             return server.first_shell(slot?).await;
         }
+    }
+
+    pub async fn shell_after_asking(&self, question: &Question) -> Result<Shell, Failure> {
+        let server = &self.0;
+        let login = server.dialer.ask_and_log_in(&server.target, &server.pin, question).await?;
+        server.first_shell(server.adopt(login, true)).await
     }
 
     /// The server gives shells, so it is worth getting the next one ready while this command runs.

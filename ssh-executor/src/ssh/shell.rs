@@ -11,6 +11,7 @@ use super::channel::{Channel, Event};
 use super::login::Miss;
 use crate::Process;
 use crate::capture::{self, Capture};
+use crate::clean_shell::CleanShell;
 use crate::launcher::{GAVE_UP, LAUNCHER, MarkSearch, READY_MARK, Ready, STARTED_MARK, STDERR_MARK, SUDO_LAUNCHER};
 use crate::protocol::{Captured, Command, Reading, fork_complaint};
 
@@ -101,7 +102,7 @@ impl Shell {
         let (mut ready_mark, mut stderr_mark) = (MarkSearch::new(READY_MARK), Some(MarkSearch::new(STDERR_MARK)));
         let (mut said, mut ready_line) = (Vec::new(), None::<Vec<u8>>);
         let mut overdue = std::pin::pin!(sleep(deadline));
-        let mut accepted = false;
+        let (mut accepted, mut has_exited) = (false, false);
         let what_happened = loop {
             let event = tokio::select! {
                 event = channel.next() => event,
@@ -116,6 +117,7 @@ impl Shell {
                     if let Some(line) = &ready_line
                         && let Some((line, _)) = String::from_utf8_lossy(line).split_once('\n')
                         && let Some(ready) = Ready::parse(line)
+                        && !has_exited
                     {
                         return Ok(Self { channel, ready, stderr_mark });
                     }
@@ -126,7 +128,9 @@ impl Shell {
                     remember(&mut said, &packet);
                 }
                 Event::RequestAccepted => accepted = true,
-                Event::Exit(_) | Event::Eof => {}
+                // The status may overtake the mark.
+                Event::Exit(_) => has_exited = true,
+                Event::Eof => {}
                 Event::RequestRefused => {
                     break "the server refuses to run commands for this user, or cannot start a process".to_owned();
                 }
@@ -166,8 +170,16 @@ impl Shell {
         let Self { mut channel, ready, stderr_mark } = self;
         let mut output = Output { stderr_mark, ..Output::new(command) };
 
-        let payload = Bytes::from(ready.payload(command));
         let (writer, login) = (channel.writer.clone(), channel.login.clone());
+        let clean = CleanShell {
+            environment: command.environment,
+            bash: ready.bash,
+            sudo: login.sudo,
+            sshd_said: &login.sshd_said,
+        };
+        let mut payload = ready.payload(command);
+        payload.splice(..0, clean.line().into_bytes());
+        let payload = Bytes::from(payload);
         let mut silent = std::pin::pin!(login.falls_silent(SILENT_SECONDS + (payload.len() / 16_384).min(6)));
         let due = Instant::now() + command.wait.max(LEAST_START_WAIT);
         let mut overdue = std::pin::pin!(sleep_until(deadline.map_or(due, |deadline| deadline.min(due))));

@@ -1,6 +1,7 @@
 //! SSH settings, keys and their rotation, and the ways to private servers.
 
 mod agent;
+mod in_force;
 mod jump;
 mod keys;
 mod passwords;

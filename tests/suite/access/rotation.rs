@@ -58,8 +58,8 @@ async fn servers_move_to_the_new_key_and_an_offline_one_keeps_the_old_until_it_i
 
 #[tokio::test]
 async fn a_rotation_that_is_killed_at_any_step_leaves_a_working_key_and_resumes() {
-    let hold = format!("mv() {{ command mv \"$@\"; touch ~/moved; {AWAIT_GO}; }}");
-    let mut visit = Visit::to(SshHost::builder().bashrc(&hold)).await;
+    let hold = format!("$real \"$@\"; touch ~/moved; {AWAIT_GO}");
+    let mut visit = Visit::to(SshHost::builder().wrapping("mv", &hold)).await;
     let new_key = rotate(&visit.account).await;
 
     // First just after the new key is added, and then just after the old one is removed.

@@ -1,4 +1,4 @@
-use longarm_tests::{Server, SshHost, Visit};
+use longarm_tests::{Server, SshHost, Visit, assert_has, merged, text_at};
 use serde_json::json;
 use uuid::Uuid;
 
@@ -125,4 +125,38 @@ async fn long_stdin_arrives_where_the_locale_is_read_only() {
         &visit.run_with("cat", json!({"stdin": stdin, "max_output_chars": 64_000})).await.ok(),
         json!({"stdout": stdin, "stderr": ""}),
     );
+}
+
+#[tokio::test]
+async fn login_shell_finds_what_a_login_puts_on_the_path_and_a_miss_names_it() {
+    let mut visit = Visit::start().await;
+    let login = "echo Welcome; read -r answer; cd /tmp; export PATH=$HOME/bin:$PATH NOTE='two\nlines'; sleep 600 &";
+    let only_interactive = format!("case $- in *i*) ;; *) return ;; esac\n{login}");
+    for host in [
+        SshHost::builder().file(".profile", login),
+        SshHost::builder().file(".profile", ". ~/.bashrc").bashrc(&only_interactive),
+        SshHost::builder().file(".profile", format!("{login}\ncase $- in *i*) exec true ;; esac")),
+        SshHost::builder().dropbear().busybox().file(".profile", login),
+        SshHost::builder().login_shell("/usr/bin/zsh").file(".zshrc", login),
+    ] {
+        let node = "mkdir bin; echo 'echo \"$PWD $NOTE\"; cat' >bin/node-24; chmod +x bin/node-24";
+        visit.move_to(host.setup(node)).await;
+        for command in ["node-24", "node-24 | cat"] {
+            assert!(text_at(&visit.run(command).await.ok(), "note").contains("login_shell"));
+        }
+
+        let (options, expected) = (
+            json!({"login_shell": true, "stdin": "typed"}),
+            json!({"stdout": "/root two\nlines\ntyped", "stderr": ""}),
+        );
+        assert_has(&visit.run_with("node-24", options.clone()).await.ok(), expected.clone());
+        let job = visit.run_with("node-24", merged(options.clone(), json!({"background": true}))).await.ok();
+        assert_has(&visit.token.mcp.follow(&job, json!({})).await, expected.clone());
+        let fleet = merged(options.clone(), json!({"command": "node-24", "server_ids": [visit.server.id]}));
+        assert_eq!(
+            visit.token.mcp.call("run_fleet_command", fleet).await.ok()["groups"][0]["stdout"],
+            expected["stdout"]
+        );
+        assert_has(&visit.run_with("absent", options).await.ok(), json!({"exit_code": 127, "note": null}));
+    }
 }

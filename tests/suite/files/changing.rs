@@ -29,7 +29,10 @@ async fn a_change_keeps_every_other_byte_the_owner_the_mode_and_the_symlink() {
         assert_ne!(visit.host.sh("stat -c %i real").await, inode, "it was replaced, not rewritten");
 
         let write = json!({"path": "link", "content": "new", "expected_sha256": edited["sha256"]});
-        assert_has(&visit.call("write_file", write.clone()).await.ok(), json!({"size": 3, "created": false}));
+        assert_has(
+            &visit.call("write_file", write.clone()).await.ok(),
+            json!({"old_size": 18, "size": 3, "created": false}),
+        );
         visit.host.write("real", "theirs").await;
         visit.call("write_file", write).await.error("conflict");
         assert_eq!(
@@ -119,8 +122,8 @@ async fn one_mebibyte_is_written_and_edited_and_a_byte_more_is_refused() {
 
 #[tokio::test]
 async fn an_edit_that_is_resent_is_made_once() {
-    let slow_rename = format!("mv() {{ command mv \"$@\"; touch ~/moved; {}; }}", crate::AWAIT_GO);
-    let visit = Visit::to(SshHost::builder().file("conf", "a\n").bashrc(&slow_rename)).await;
+    let slow_rename = format!("$real \"$@\"; touch ~/moved; {}", crate::AWAIT_GO);
+    let visit = Visit::to(SshHost::builder().file("conf", "a\n").wrapping("mv", &slow_rename)).await;
     let edit = async || visit.call("edit_file", json!({"path": "conf", "old_text": "a\n", "new_text": "a\nb\n"})).await;
     tokio::select! {
         result = edit() => panic!("returned early: {result:?}"),

@@ -1,7 +1,10 @@
 //! `read_file`, `write_file` and `edit_file`.
 
 mod changing;
+mod encodings;
+mod in_place;
 mod reading;
+mod round_trip;
 
 use longarm_tests::{SshHost, SshHostBuilder, Visit};
 use serde_json::json;
@@ -30,7 +33,7 @@ async fn every_name_and_every_byte_arrives_as_it_is_on_every_kind_of_server() {
             visit.call("write_file", json!({"path": path, "content": encoded, "encoding": "base64"})).await.ok();
             assert_eq!(visit.call("read_file", json!({"path": path})).await.ok()["content"], encoded, "{path}");
             visit
-                .call("edit_file", json!({"path": path, "old_text": "ABC", "new_text": path, "replace_all": true}))
+                .call("edit_file", json!({"path": path, "old_text": "ABC", "new_text": path, "replace_all": true, "encoding": "utf-8"}))
                 .await
                 .ok();
             assert_eq!(visit.host.read_bytes(&format!("./{path}")).len(), 3000 + 12 * path.len() - 36, "{path}");
@@ -55,12 +58,13 @@ async fn short_and_long_content_arrives_byte_for_byte_and_a_cut_write_changes_no
                 visit.call("write_file", json!({"path": "f", "content": content, "encoding": "base64"})).await.ok();
             let read = visit.call("read_file", json!({"path": "f", "encoding": "base64"})).await.ok();
             assert!(visit.host.read_bytes("f") == bytes, "{length}");
-            assert_eq!((&read["sha256"], &read["size"]), (&written["sha256"], &json!(length)));
+            let sum = if read["partial"] == true { &json!(null) } else { &written["sha256"] };
+            assert_eq!((&read["sha256"], &read["size"]), (sum, &json!(length)));
         }
         visit.call("write_file", json!({"path": "none/f", "content": "x".repeat(1 << 20)})).await.error("file_error");
     }
 
-    visit.move_to(SshHost::builder().file("f", "old").bashrc("dd() { head -c 20000 | command dd \"$@\"; }")).await;
+    visit.move_to(SshHost::builder().file("f", "old").wrapping("dd", "head -c 20000 | $real \"$@\"")).await;
     let refusal =
         visit.call("write_file", json!({"path": "f", "content": "x".repeat(30_000)})).await.error("file_error");
     assert!(refusal.contains("only part") && visit.host.read("f") == "old");

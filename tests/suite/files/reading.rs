@@ -11,7 +11,6 @@ async fn a_file_is_read_in_pages_by_lines_by_bytes_and_from_the_end() {
         visit.move_to(host.file("long", &text).file("short", "a\r\nb").file("empty", "")).await;
         let read =
             async |path: &str, options| visit.call("read_file", merged(json!({"path": path}), options)).await.ok();
-        let sum = sha256(&visit.host, "long").await;
 
         for place in ["offset", "line"] {
             let (mut whole, mut options) = (String::new(), json!({}));
@@ -19,7 +18,7 @@ async fn a_file_is_read_in_pages_by_lines_by_bytes_and_from_the_end() {
                 let page = read("long", options).await;
                 assert_has(
                     &page,
-                    json!({"size": text.len(), "sha256": sum, "encoding": "utf-8", "offset": whole.len()}),
+                    json!({"size": text.len(), "partial": true, "sha256": null, "encoding": "utf-8", "offset": whole.len()}),
                 );
                 let content = text_at(&page, "content");
                 assert!(content.chars().count() <= 16_000 && content.ends_with('\n'));

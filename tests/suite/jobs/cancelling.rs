@@ -13,6 +13,10 @@ async fn cancelling_ends_all_of_a_jobs_processes_and_none_of_its_neighbours() {
             let command = "(sleep 701 >/dev/null 2>&1 &); setsid sleep 701 & timeout 900 sleep 701 & sleep 701";
             let started = visit.run_with(command, kind.clone()).await.ok();
             until("all have started", async || sleepers(&visit.host, 701).await == 4).await;
+            until("the neighbour sleeps", async || {
+                sleepers(&visit.host, 700).await == visit.host.read("neighbours").lines().count()
+            })
+            .await;
             let neighbours = visit.host.sh("pgrep -xf 'sleep 700'").await;
 
             let (waited, cancelled) =

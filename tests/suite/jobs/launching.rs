@@ -89,7 +89,7 @@ async fn a_server_that_cannot_fork_says_so() {
     visit.host.write("/home/deploy/.bashrc", "ulimit -u 1").await;
     visit.account.change_server(&visit.server, json!({"user": "deploy"})).await;
     let calls = [
-        ("run_server_command", json!({"command": "echo >m", "background": true}), "nothing ran"),
+        ("run_server_command", json!({"command": "echo >m", "background": true}), "did not run"),
         ("run_server_command", json!({"command": "echo >m", "stdin": "input"}), "did not run"),
         ("run_server_command", json!({"command": "echo >m", "stdin": "long input".repeat(9000)}), "did not run"),
         ("run_server_command", json!({"command": format!("echo >m # {}", "é".repeat(2000))}), "did not run"),

@@ -2,7 +2,6 @@
 # Waits for a background job's end, a text or a time, and prints its state and a page of each stream.
 # Set before this script: out_from, err_from, page and tail (in bytes), chars, from_end, centiseconds, text, plain, divider, what
 # folder.sh sets, and forbid_after: the least uptime at which a job with no trace is forbidden, or empty. A reboot may lose traces.
-export LC_ALL=C
 if [ -n "$forbid_after" ] && [ ! -e "$dir/process" ] && read -r now _ </proc/uptime && [ ${now%.*} -gt $forbid_after ]; then
     (umask 077 && mkdir -p "$dir" && forbid)
 fi
@@ -70,7 +69,7 @@ while true; do
     fi
     [ $state = alive ] && ! $matched && [ $now -lt $deadline ] || break
     # Many jobs end at once.
-    sleep 0.0$((now - began < 10 ? 1 : 4)) 2>/dev/null || sleep 1
+    nap 0$((now - began < 10 ? 1 : 4))
     tick
 done
 

@@ -6,8 +6,7 @@ mod glance;
 use std::time::Duration;
 
 use chrono::Utc;
-use longarm_executor::protocol::{Command, Effect, End, Next, Reading, Reply, View};
-use longarm_executor::quote;
+use longarm_executor::protocol::{Command, Effect, End, Environment, Next, Reading, Reply, View};
 use secrecy::ExposeSecret;
 
 use self::glance::{Glance, Trace};
@@ -29,12 +28,13 @@ pub async fn launch(call: &Call, permit: Permit, command: &Command) -> Result<Se
     let view = View { most_chars: command.max_output_chars, room: command.room, wait: FIRST_WAIT, ..View::default() };
     let (id, glance) = (permit.execution(), Glance::new(view, command.reading));
     let script = folder(id)
-        .set("command", format!("eval ' '{}", quote(command.text.expose_secret())))
+        .set("command", script::evaluating(command.text.expose_secret()))
         .set("supervisor", include_str!("supervise.sh"))
         .then(include_str!("launch.sh"));
     let launch = Command {
         stdin: command.stdin.clone(),
         new_login: command.new_login,
+        environment: Environment::CleanBesideCustomers,
         effect: Effect::Idempotent,
         // Killing the script could not undo the start.
         kill_on_timeout: false,

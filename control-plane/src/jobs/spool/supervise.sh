@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2086,SC2016
+# shellcheck shell=sh disable=SC2086,SC2016,SC2046
 # Runs one Longarm background job, and keeps its output and exit status in the directory of this file.
 # The command comes on standard input, and its own input on descriptor 5. $1 is the shell to run it with.
 dir=${0%/*}
@@ -18,15 +18,18 @@ if [ "$1" = job ]; then
     set -C
     echo "$process" >"$dir/process" || exit
     umask "$2"
-    exec $3 -c 'eval "$(cat <&4)" 4<&-' "${3%% *}"
+    shell=${3%% *}
+    exec $3 -c 'eval "$(cat <&4 || echo exit 126)" 4<&-' "${shell##*/}"
 fi
 
 # Keeps the last two pieces of a stream, of about 4 MiB each. A piece's name is 10^15 plus its place in the stream.
 spool() {
     piece=1000000000000000 older=none size=0
+    # With bs, dd passes on whatever has come without waiting for more. That of uutils does so only when it ends.
+    case $(dd --version 2>&1 </dev/null) in *uutils*) reads=1 ;; *) reads=16 ;; esac
     while true; do
-        # With bs, dd passes on whatever has come without waiting for more.
-        dd bs=65536 count=16 >>"$dir/$1.$piece" || { rm -f "$dir/whole"; break; }
+        # Without notrunc, that of uutils empties its output first.
+        dd bs=65536 count=$reads conv=notrunc >>"$dir/$1.$piece" || { rm -f "$dir/whole"; break; }
         before=$size size=$(wc -c <"$dir/$1.$piece")
         [ "$size" -gt "$before" ] || break
         [ "$size" -ge 4194304 ] || continue
@@ -51,7 +54,7 @@ set +C
     {
         exec 6>&1 >/dev/null
         # In a session of its own, so that neither cancelling it nor its own `kill 0` reaches this script.
-        (exec setsid sh "$0" job "$mask" "$1" 4<&0 <&5 >&6 2>&3 3>&- 5<&- 6>&-)
+        (exec $(command -v setsid) sh "$0" job "$mask" "$1" 4<&0 <&5 >&6 2>&3 3>&- 5<&- 6>&-)
         status=$?
         read -r now _ </proc/uptime
         # In a name, since an empty file needs no room on the disk.

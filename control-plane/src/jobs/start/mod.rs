@@ -24,6 +24,8 @@ pub struct Start<'a> {
     pub server: ServerId,
     pub command: Command,
     pub manner: Manner,
+    /// With the variables of an interactive login.
+    pub login_shell: bool,
     pub label: Option<&'a str>,
     pub idempotency_key: Option<&'a str>,
     /// For Longarm's own scripts: what the record's fingerprint is made of, and what a resent call would have the same.
@@ -44,7 +46,15 @@ pub enum Manner {
 
 impl Start<'_> {
     pub fn new(server: ServerId, command: Command) -> Self {
-        Self { server, command, manner: Manner::Waited, label: None, idempotency_key: None, stands_for: None }
+        Self {
+            server,
+            command,
+            manner: Manner::Waited,
+            login_shell: false,
+            label: None,
+            idempotency_key: None,
+            stands_for: None,
+        }
     }
 }
 
@@ -78,7 +88,9 @@ impl<'a> Request<'a> {
     fn new(call: &'a Call, start: Start<'a>) -> Self {
         let input = start.command.stdin.as_ref().map(ExposeSecret::expose_secret).unwrap_or_default();
         let (text, input) = start.stands_for.unwrap_or((start.command.text.expose_secret(), input));
-        let (whole, keys) = ([text.as_bytes(), b"\0", input].concat(), call.caller.app.keys.fingerprint.all());
+        // No command starts with a NUL.
+        let options: &[u8] = if start.login_shell { b"\0login_shell\0" } else { b"" };
+        let (whole, keys) = ([options, text.as_bytes(), b"\0", input].concat(), call.caller.app.keys.fingerprint.all());
         let digests = keys.iter().map(|key| fingerprint(key, call.caller.account(), &whole)).collect();
         let in_background = [u8::from(start.manner == Manner::Background)];
         let key = |key| Key::new(call, key, &[start.server.0.as_bytes(), &in_background[..], &whole].concat());

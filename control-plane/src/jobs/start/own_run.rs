@@ -5,6 +5,7 @@ use std::time::Duration;
 use longarm_executor::protocol::{
     Command, End, Failure, FailureKind, HELD_AFTER_END, JobTerms, PAGED_FOR, Reading, Reply,
 };
+use secrecy::ExposeSecret;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::machine::{Event, Machine};
@@ -17,6 +18,7 @@ use crate::jobs::delivery::was_given_up;
 use crate::jobs::job::ASK_AGAIN;
 use crate::jobs::notes::{self, Claim, Facts, note};
 use crate::jobs::{Delivery, Seen, report_loss, spool};
+use crate::script::{compact, evaluating};
 
 /// Less than a call has left after its deadline.
 const NOTE_AWAITED_FOR: Duration = Duration::from_millis(700);
@@ -89,9 +91,18 @@ impl Request<'_> {
         if self.call.hang_up.is_cancelled() { Err(hung_up()) } else { Ok(()) }
     }
 
+    fn command(&self) -> Command {
+        let mut command = self.start.command.clone();
+        if self.start.login_shell {
+            let login: String = compact(include_str!("login_shell.sh")).collect();
+            command.text = (login + &evaluating(command.text.expose_secret())).into();
+        }
+        command
+    }
+
     async fn launch(&self, permit: Permit) -> Result<Sent> {
         let id = permit.execution();
-        let seen = spool::launch(self.call, permit, &self.start.command).await?;
+        let seen = spool::launch(self.call, permit, &self.command()).await?;
         let _ = note(self.call, id, Facts { process: seen.reply.process.as_ref(), ..Facts::default() }).await;
         Ok(Sent::Ran(Begun { id, seen, replayed: false }.into()))
     }
@@ -112,7 +123,7 @@ impl Request<'_> {
                 passed: passed.iter().map(|run| run.0).collect(),
             }),
             wait: if outlasts_call { start.command.wait } else { call.end_of(start.command.wait) - Instant::now() },
-            ..start.command.clone()
+            ..self.command()
         };
         // Dropping the wait is what tells the executor that the result is undelivered.
         let ran = tokio::select! {

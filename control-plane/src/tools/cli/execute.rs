@@ -190,7 +190,7 @@ fn script(Link { program, policy }: &Link, argv: &[&str], folder: Option<String>
                 .then(include_str!("enter.sh"))
         }
         (None, Some(usual)) => {
-            script.set("usual", usual).then(r#"command cd -P "$usual" 2>/dev/null && temporary= || temporary=y"#)
+            script.set("usual", usual).then(r#"cd -P "$usual" 2>/dev/null && temporary= || temporary=y"#)
         }
         (None, None) => script.set("temporary", "y"),
     };

@@ -9,9 +9,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use super::replace::{Change, replace};
-use super::write::{Options, write};
-use super::{FilePath, MOST_FILE_BYTES, sha256};
+use super::encoding::{decode_exactly, encode, is_utf_16, marked_utf_16};
+use super::replace::{Change, Replaced, line_at, replace};
+use super::write::{Options, Written, write};
+use super::{Encoding, FilePath, MOST_FILE_BYTES, sha256};
 use crate::error::{Code, Error, Result};
 use crate::executions::records::Sha256;
 use crate::fields::{AccountId, ServerId};
@@ -27,7 +28,7 @@ type File = (AccountId, ServerId, String);
 static TURNS: LazyLock<Mutex<HashMap<File, Weak<Semaphore>>>> = LazyLock::new(Mutex::default);
 const MOST_ATTEMPTS: usize = 10;
 
-/// Replace one exact piece of text in a file of up to 1 MiB, atomically. Every other byte stays.
+/// Replace one exact piece of text in a file of up to 1 MiB. Every other byte stays.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EditFile {
@@ -38,15 +39,16 @@ pub struct EditFile {
     new_text: String,
     replace_all: Option<bool>,
     expected_sha256: Option<Sha256>,
+    /// The file's own, if it is not UTF-8.
+    encoding: Option<Encoding>,
+    atomic: Option<bool>,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Edited {
     replacements: usize,
-    sha256: String,
-    /// An earlier call, which got no result, had made this edit.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    replayed: Option<bool>,
+    #[serde(flatten)]
+    written: Written,
     /// The first changed lines, as they are now.
     changes: Vec<Change>,
 }
@@ -71,6 +73,9 @@ impl Operation for EditFile {
     async fn perform(self, call: &Call) -> Result<Edited> {
         if self.old_text.is_empty() || self.old_text == self.new_text {
             return Err(Error::invalid("old_text: must not be empty, and must differ from new_text"));
+        }
+        if self.encoding == Some(Encoding::Base64) {
+            return Err(Error::invalid("encoding: an edit is of text. For bytes, use write_file"));
         }
         let turns = {
             let (mut all, file) = (TURNS.lock(), (call.caller.account(), self.server_id, self.path.0.clone()));
@@ -111,14 +116,50 @@ impl EditFile {
                 Code::Conflict.with("the file has changed since it was read, so nothing was written. Read it again.")
             );
         }
-        let new = replace(&old, &self.old_text, &self.new_text, self.replace_all.unwrap_or(false))?;
-        let edited =
-            Edited { replacements: new.count, changes: new.changes, sha256: sha256(&new.content), replayed: None };
-        let request = format!("edit {:?}", (&self.old_text, &self.new_text, self.replace_all));
-        let options = Options { expected: Some(&expected), request, ..Options::default() };
-        Ok(match write(call, self.server_id, &self.path, new.content, options).await? {
-            (_, true) => Edited { replacements: 0, changes: Vec::new(), sha256: expected, replayed: Some(true) },
-            _ => edited,
+        let Replaced { content, count, changes } = self.apply(&old)?;
+        let request = format!("edit {:?}", (&self.old_text, &self.new_text, self.replace_all, self.encoding));
+        let options = Options { expected: Some(&expected), atomic: self.atomic, request, ..Options::default() };
+        let written = write(call, self.server_id, &self.path, content, options).await?;
+        Ok(match written.replayed {
+            // What was read already held the edit.
+            Some(_) => Edited {
+                replacements: 0,
+                changes: Vec::new(),
+                written: Written { size: old.len(), sha256: expected, ..written },
+            },
+            None => Edited { replacements: count, changes, written },
+        })
+    }
+
+    fn apply(&self, file: &[u8]) -> Result<Replaced> {
+        let edit = |file: &[u8]| replace(file, &self.old_text, &self.new_text, self.replace_all.unwrap_or(false));
+        let refuse = |cause: String| Code::FileError.with(format!("{cause} Nothing was changed."));
+        let foreign = self.encoding.and_then(Encoding::foreign);
+        if let Some(marked) = marked_utf_16(file).filter(|marked| {
+            self.encoding.is_none() || foreign.is_some_and(|asked| is_utf_16(asked) && asked != *marked)
+        }) {
+            return Err(refuse(format!("the file is marked as {0}. Set encoding to {0}.", marked.name())));
+        }
+        if let Some(charset) = foreign {
+            let not_that =
+                || refuse(format!("the file is not all {}, so some of its bytes would change.", charset.name()));
+            let edited = edit(decode_exactly(file, charset).ok_or_else(not_that)?.as_bytes())?;
+            return Ok(Replaced { content: encode(&String::from_utf8_lossy(&edited.content), charset)?, ..edited });
+        }
+        let is_ascii = self.old_text.is_ascii() && self.new_text.is_ascii();
+        if let (Err(fault), None, false) = (str::from_utf8(file), self.encoding, is_ascii) {
+            let (line, byte) = (line_at(file, fault.valid_up_to()), file[fault.valid_up_to()]);
+            return Err(refuse(format!(
+                "the file is not UTF-8 (line {line} has the byte {byte:#04x}), and the edit is not ASCII. Set encoding to the \
+                 file's own, such as latin1, or to utf-8 if that byte is a stray."
+            )));
+        }
+        edit(file).map_err(|error| match error.code {
+            Code::NoMatch if 3 * memchr::memchr_iter(0, file).count() > file.len() => Error {
+                message: error.message + " The file looks like UTF-16: set encoding to utf-16le or utf-16be.",
+                ..error
+            },
+            _ => error,
         })
     }
 }

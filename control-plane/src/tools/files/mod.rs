@@ -2,6 +2,7 @@
 //! servers have none.
 
 mod edit;
+mod encoding;
 mod read;
 mod replace;
 mod window;
@@ -9,9 +10,10 @@ mod write;
 
 use aws_lc_rs::digest::{SHA256, digest};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 pub use self::edit::EditFile;
+use self::encoding::Encoding;
 pub use self::read::ReadFile;
 pub use self::write::WriteFile;
 use crate::error::Result;
@@ -40,14 +42,6 @@ impl FilePath {
     fn script(&self) -> Script {
         Script::new().set("path", &self.0).then(include_str!("locate.sh"))
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
-enum Encoding {
-    #[serde(rename = "utf-8", alias = "utf8", alias = "UTF-8", alias = "text")]
-    Utf8,
-    #[serde(rename = "base64")]
-    Base64,
 }
 
 fn sha256(bytes: &[u8]) -> String {

@@ -6,8 +6,9 @@ use longarm_executor::protocol::MOST_OUTPUT_CHARS;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::encoding::{is_utf_16, marked_utf_16};
 use super::window::{Part, Selection, Window};
-use super::{Encoding, FilePath, sha256};
+use super::{Encoding, FilePath};
 use crate::error::{Code, Error, Result};
 use crate::fields::ServerId;
 use crate::gate::Call;
@@ -18,7 +19,6 @@ use crate::tokens::Scope;
 use crate::tools::{Effect, Spec, Tool, for_model};
 
 const DEFAULT_CHARS: usize = 16_000;
-const MOST_HASHED_BYTES: usize = 16 << 20;
 /// Past any file, and far from where the shell's arithmetic overflows.
 const FURTHEST: i64 = 1 << 53;
 
@@ -37,7 +37,7 @@ pub struct ReadFile {
     length: Option<NonZeroUsize>,
     /// Up to 64000; about 16000 if omitted.
     max_chars: Option<NonZeroUsize>,
-    /// If omitted, base64 only for what is not text.
+    /// utf-8, latin1, shift_jis, utf-16le and so on, or base64. If omitted, base64 only for what is not text.
     encoding: Option<Encoding>,
 }
 
@@ -62,13 +62,17 @@ impl Operation for ReadFile {
         if self.start_line.is_some() && self.offset.is_some() {
             return Err(Error::invalid("give start_line or offset, not both"));
         }
+        let utf_16 = self.encoding.and_then(Encoding::foreign).filter(|charset| is_utf_16(charset));
+        if utf_16.is_some() && self.start_line.is_some_and(|line| line.get() > 1) {
+            return Err(Error::invalid("start_line: the lines of UTF-16 cannot be counted on the server; give offset"));
+        }
         let most_chars = self.max_chars.map_or(DEFAULT_CHARS, |chars| chars.get().min(MOST_OUTPUT_CHARS));
         // The few more show whether the file goes on, and whether the first line of the window is whole.
         let most = most_chars * char::MAX_LEN_UTF8 + 8;
         let line = self.start_line.map_or(1, |line| line.get().clamp(-FURTHEST, FURTHEST));
         let offset = if line < 0 { 1 - most as i64 } else { self.offset.unwrap_or(0).clamp(-FURTHEST, FURTHEST) };
         let script = self.path.script().set("line", line.max(1)).set("offset", offset).set("most", most);
-        let script = script.set("most_hashed", MOST_HASHED_BYTES).then(include_str!("read.sh"));
+        let script = script.then(include_str!("read.sh"));
         // Only counting lines can take long, so a file that waits for data is given up on soon.
         let script = script.within(Duration::from_secs(if line > 1 { 60 } else { 15 })).printing_up_to(most + 200);
         let output = script.only_reading().run(call, self.server_id, &self.path.0).await?;
@@ -79,7 +83,7 @@ impl Operation for ReadFile {
                 Code::FileError.with(format!("the file cannot be read. The server said: {:.400}", words.join(" ")))
             );
         }
-        let [size, start, sum, ..] = words[..] else { return Err(unreadable()) };
+        let [size, start] = words[..] else { return Err(unreadable()) };
         let (size, start) = (number(size)?, number(start)?);
         // The file may have changed size since it was measured, and those in /sys only claim one.
         let reached_end = bytes.len() < most && (!bytes.is_empty() || start == 0);
@@ -91,10 +95,15 @@ impl Operation for ReadFile {
         } else {
             size.max(end)
         };
-        let sha256 = match sum {
-            "whole" => reached_end.then(|| sha256(bytes)),
-            sum => (sum.len() == 64).then(|| sum.to_owned()),
-        };
+        if let Some((asked, marked)) =
+            utf_16.zip(marked_utf_16(bytes)).filter(|(asked, marked)| start == 0 && asked != marked)
+        {
+            return Err(Error::invalid(format!(
+                "encoding: the file is marked as {}, not {}",
+                marked.name(),
+                asked.name()
+            )));
+        }
         let selection = Selection {
             last_lines: (line < 0).then_some(line.unsigned_abs() as usize),
             first_line: (line > 0 && offset == 0).then_some(line.unsigned_abs()),
@@ -104,7 +113,8 @@ impl Operation for ReadFile {
             most_chars,
             room: for_model::room(&call.caller, self.max_chars.is_some()),
             encoding: self.encoding,
+            prefers_text: call.caller.mcp_id.is_some(),
         };
-        Ok(Window { bytes, start, size, sha256 }.select(&selection))
+        Ok(Window { bytes, start, size }.select(&selection))
     }
 }

@@ -9,6 +9,8 @@ use super::MOST_FILE_BYTES;
 use super::window::lines;
 use crate::error::{Code, Error, Result};
 
+/// What is one byte in the file may be three in UTF-8. The write has the last word on the size.
+const MOST_TEXT_BYTES: usize = 3 * MOST_FILE_BYTES;
 const MOST_SHOWN: usize = 20;
 /// In bytes of JSON.
 const ROOM: usize = 4000;
@@ -42,7 +44,7 @@ pub fn replace(file: &[u8], old: &str, new: &str, all: bool) -> Result<Replaced>
     match places.len() {
         0 => return Err(no_match(file, &old)),
         2.. if !all => return Err(several(file, &places)),
-        count if file.len() - count * old.len() + count * new.len() > MOST_FILE_BYTES => {
+        count if file.len() - count * old.len() + count * new.len() > MOST_TEXT_BYTES => {
             return Err(Code::TooLarge.with("the file would have more than 1 MiB, so it was not changed."));
         }
         _ => {}
@@ -80,7 +82,7 @@ fn changes(content: &[u8], starts: &[usize], length: usize) -> Vec<Change> {
     changes
 }
 
-fn line_at(file: &[u8], place: usize) -> usize {
+pub fn line_at(file: &[u8], place: usize) -> usize {
     1 + memchr_iter(b'\n', &file[..place]).count()
 }
 

@@ -1,20 +1,27 @@
 //! Choosing what to return from the bytes that were fetched of a file.
 
+use std::ops::Range;
+
 use longarm_executor::fit;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::Encoding;
+use super::encoding::{Charset, Decoded, encode, is_utf_16, marked_utf_16};
+use super::{Encoding, sha256};
 use crate::script::{bytes_of_chars, leftover_of_character, unfinished_character};
+use crate::tools::output::notes;
+
+const PARTIAL: &str = "This is only part of the file: writing it back would drop the rest. Change it with edit_file.";
+const LOSSY: &str = "Some bytes are not valid in this encoding, and show as U+FFFD: writing this back would change them. \
+    Set encoding to the file's own, or to base64.";
 
 pub struct Window<'a> {
     pub bytes: &'a [u8],
     pub start: u64,
     pub size: u64,
-    pub sha256: Option<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Selection {
     pub last_lines: Option<usize>,
     /// The number of the window's first line, if that is known.
@@ -27,35 +34,81 @@ pub struct Selection {
     /// In bytes of JSON.
     pub room: Option<usize>,
     pub encoding: Option<Encoding>,
+    /// A model can do nothing with base64, so a few stray bytes are no reason for it.
+    pub prefers_text: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
 pub struct Part {
+    /// The content is not the whole file.
+    partial: bool,
+    /// The content does not give the file's bytes back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lossy: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
     encoding: Encoding,
     /// Of the whole file, in bytes.
     size: u64,
-    /// Of the whole file; null above 16 MiB.
+    /// Null if the content is partial or lossy.
     sha256: Option<String>,
     offset: u64,
     /// Where to go on; null at the end.
     next_offset: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_line: Option<u64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    note: Option<&'static str>,
     content: String,
+}
+
+struct Choice {
+    /// In the window.
+    range: Range<usize>,
+    content: String,
+    encoding: Encoding,
+    all_lines_fit: bool,
 }
 
 impl Window<'_> {
     pub fn select(self, wanted: &Selection) -> Part {
-        let (mut skipped, mut note) = (0, None);
+        let foreign = wanted.encoding.and_then(Encoding::foreign);
+        let Choice { range, content, encoding, all_lines_fit } =
+            foreign.map_or_else(|| self.choose(wanted), |charset| self.choose_in(charset, wanted));
+        let (offset, taken) = (self.start + range.start as u64, &self.bytes[range]);
+        let partial = taken.len() as u64 != self.size;
+        let lossy = match encoding {
+            Encoding::Text(charset) if foreign.is_some() => encode(&content, charset).ok().as_deref() != Some(taken),
+            Encoding::Text(_) => content.as_bytes() != taken,
+            Encoding::Base64 => false,
+        };
+        let not_text = (wanted.encoding.is_none() && encoding == Encoding::Base64).then(|| {
+            match marked_utf_16(self.bytes).filter(|_| self.start == 0) {
+                Some(charset) => format!("This is UTF-16. To read it as text, set encoding to {}.", charset.name()),
+                None => "This is not UTF-8 text. If it is text, set encoding to the file's own.".to_owned(),
+            }
+        });
+        let note = notes([
+            partial.then_some(if taken.is_empty() { "The file ends before that place." } else { PARTIAL }),
+            lossy.then_some(LOSSY),
+            not_text.as_deref(),
+            (!all_lines_fit).then_some("Only the end of those lines fits in max_chars."),
+        ]);
+        let next_offset = Some(offset + taken.len() as u64).filter(|next| *next < self.size);
+        let counts_lines = next_offset.is_some() && taken.ends_with(b"\n") && !foreign.is_some_and(is_utf_16);
+        let next_line = wanted.first_line.filter(|_| counts_lines).map(|first| first + lines(taken).count() as u64);
+        // With a hash, the content could be written back as if it were the file.
+        let sha256 = (!partial && !lossy).then(|| sha256(taken));
+        let (lossy, size) = (lossy.then_some(true), self.size);
+        Part { partial, lossy, note, encoding, size, sha256, offset, next_offset, next_line, content }
+    }
+
+    fn choose(&self, wanted: &Selection) -> Choice {
+        let is_text = |bytes: &[u8]| if wanted.prefers_text { is_mostly_text(bytes) } else { is_text(bytes) };
+        let (mut skipped, mut all_lines_fit) = (0, true);
         if let Some(count) = wanted.last_lines {
             let (length, all_fit) = last_lines(self.bytes, count, wanted.most_chars);
             let asked = &self.bytes[self.bytes.len() - length..];
             let length = wanted.room.map_or(length, |room| fit::end_within(asked, room).len());
-            let all_fit = all_fit && length == asked.len();
-            (skipped, note) =
-                (self.bytes.len() - length, (!all_fit).then_some("Only the end of those lines fits in max_chars."));
+            (skipped, all_lines_fit) = (self.bytes.len() - length, all_fit && length == asked.len());
         }
         if wanted.starts_anywhere && wanted.encoding != Some(Encoding::Base64) && self.start + skipped as u64 > 0 {
             let leftover = leftover_of_character(&self.bytes[skipped..]);
@@ -74,23 +127,37 @@ impl Window<'_> {
         } else if offset + (text.len() as u64) < self.size && !whole_characters(text).is_empty() {
             text = whole_characters(text);
         }
-        let encoding = wanted.encoding.unwrap_or(if is_text(text) { Encoding::Utf8 } else { Encoding::Base64 });
+        let encoding = wanted.encoding.unwrap_or(if is_text(text) { Encoding::UTF_8 } else { Encoding::Base64 });
         let (taken, content) = match encoding {
-            Encoding::Utf8 => (text, String::from_utf8_lossy(text).into_owned()),
+            Encoding::Text(_) => (text, String::from_utf8_lossy(text).into_owned()),
             Encoding::Base64 => {
                 let taken = &asked[..asked.len().min((wanted.room.unwrap_or(wanted.most_chars) / 4).max(1) * 3)];
                 (taken, data_encoding::BASE64.encode(taken))
             }
         };
-        if wanted.encoding.is_none() && encoding == Encoding::Base64 {
-            note = Some("This part is not UTF-8 text. To read it as text anyway, set encoding to utf-8.");
-        } else if taken.is_empty() && self.size > 0 {
-            note = Some("The file ends before that place.");
-        }
-        let next_offset = Some(offset + taken.len() as u64).filter(|next| *next < self.size);
-        let next_line = wanted.first_line.filter(|_| next_offset.is_some() && taken.ends_with(b"\n"));
-        let next_line = next_line.map(|first| first + lines(taken).count() as u64);
-        Part { content, encoding, size: self.size, sha256: self.sha256, offset, next_offset, next_line, note }
+        Choice { range: skipped..skipped + taken.len(), content, encoding, all_lines_fit }
+    }
+
+    /// Chooses in the decoded text, and finds that part again in the bytes.
+    fn choose_in(&self, charset: Charset, wanted: &Selection) -> Choice {
+        let skipped = match wanted.starts_anywhere && self.start > 0 {
+            true if is_utf_16(charset) => self.start as usize % 2,
+            // Only after a line break is a character known to start.
+            true if !charset.is_single_byte() => {
+                memchr::memchr(b'\n', self.bytes).map_or(0, |at| at + 1) % self.bytes.len().max(1)
+            }
+            _ => 0,
+        };
+        let (skipped, is_last) = (skipped.min(self.bytes.len()), self.start + self.bytes.len() as u64 >= self.size);
+        let decoded = Decoded::new(&self.bytes[skipped..], charset, is_last);
+        let text = Window { bytes: decoded.text.as_bytes(), start: 0, size: decoded.text.len() as u64 };
+        let chosen = text.choose(&Selection { most_bytes: None, ..*wanted });
+        let start = decoded.reaching(chosen.range.start);
+        let end = decoded
+            .within(chosen.range.end.max(start.0), start.1.saturating_add(wanted.most_bytes.unwrap_or(usize::MAX)));
+        // One character at least, or paging would not get on.
+        let end = end.max(decoded.reaching(start.0 + 1));
+        Choice { range: skipped + start.1..skipped + end.1, content: decoded.text[start.0..end.0].to_owned(), ..chosen }
     }
 }
 
@@ -119,6 +186,12 @@ fn is_text(bytes: &[u8]) -> bool {
     !bytes.contains(&0) && str::from_utf8(bytes).is_ok()
 }
 
+fn is_mostly_text(bytes: &[u8]) -> bool {
+    let invalid: usize = bytes.utf8_chunks().map(|chunk| chunk.invalid().len()).sum();
+    let odd = invalid + memchr::memchr_iter(0, bytes).count();
+    odd <= 1 + bytes.len() / 10 && 3 * odd <= bytes.len()
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -141,11 +214,11 @@ mod tests {
             let (file, mut read, mut next) = (pieces.concat(), Vec::new(), Some(0));
             while let Some(start) = next {
                 let bytes = &file[start as usize..file.len().min(start as usize + 4 * most_chars + 8)];
-                let window = Window { bytes, start, size: file.len() as u64, sha256: None };
+                let window = Window { bytes, start, size: file.len() as u64 };
                 let part = window.select(&Selection { most_chars, most_bytes, ..Selection::default() });
                 prop_assert!(part.content.chars().count() <= most_chars && part.next_offset != next);
                 read.extend(match part.encoding {
-                    Encoding::Utf8 => part.content.into_bytes(),
+                    Encoding::Text(_) => part.content.into_bytes(),
                     Encoding::Base64 => data_encoding::BASE64.decode(part.content.as_bytes()).unwrap(),
                 });
                 next = part.next_offset;
@@ -168,10 +241,9 @@ mod tests {
                     encoding: [None, None, Some(Encoding::Base64)][start % 3],
                     ..Selection::default()
                 };
-                let part = Window { bytes, start: start as u64, size: (start + bytes.len()) as u64, sha256: None }
-                    .select(&wanted);
+                let part = Window { bytes, start: start as u64, size: (start + bytes.len()) as u64 }.select(&wanted);
                 let content = match part.encoding {
-                    Encoding::Utf8 => part.content.into_bytes(),
+                    Encoding::Text(_) => part.content.into_bytes(),
                     Encoding::Base64 => data_encoding::BASE64.decode(part.content.as_bytes()).unwrap(),
                 };
                 assert!(bytes[part.offset as usize - start..].starts_with(&content));

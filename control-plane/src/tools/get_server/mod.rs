@@ -77,7 +77,7 @@ impl Operation for GetServer {
         let command = Command {
             new_login: true,
             effect: protocol::Effect::ReadsOnly,
-            ..Command::new(status::SCRIPT, Duration::from_secs(10))
+            ..Command::script(status::SCRIPT, Duration::from_secs(10))
         };
         let ran = call.run(self.server_id, command).await?;
         if let Ran { reply: Err(failure), .. } = &ran

@@ -1,5 +1,7 @@
 //! Reads the output of `status.sh`. It comes from the server, so all of it is optional and bounded.
 
+use std::collections::HashMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -40,6 +42,9 @@ struct Disk {
     total_mib: u64,
     available_mib: u64,
     used_percent: u64,
+    /// Only if it is 80 or more. At 100 no file can be made, whatever room is left.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inodes_used_percent: Option<u64>,
 }
 
 impl Status {
@@ -66,29 +71,58 @@ impl Status {
                 swap_total_mib: mib("SwapTotal:").unwrap_or(0),
                 swap_free_mib: mib("SwapFree:").unwrap_or(0),
             }),
-            disks: facts("disk").filter_map(Disk::parse).take(MOST_DISKS).collect(),
+            disks: Disk::all(facts("disk"), facts("inodes")),
         }
     }
 }
 
-impl Disk {
-    /// Both the device and the mount point may hold spaces, so the columns are counted back from the percentage.
-    fn parse(line: &str) -> Option<Self> {
+/// A line of `df`, which counts KiB or inodes.
+struct Usage<'a> {
+    source: &'a str,
+    total: u64,
+    available: u64,
+    percent: u64,
+    mount: &'a str,
+}
+
+impl<'a> Usage<'a> {
+    /// Both the source and the mount point may hold spaces, so the columns are counted back from the percentage.
+    fn parse(line: &'a str) -> Option<Self> {
         let (figures, mount) = line.split_once("% ")?;
-        let mount = mount.trim_start();
         let mut columns = figures.split_whitespace().rev();
         let mut number = || columns.next()?.parse::<u64>().ok();
-        let (used_percent, available, _used, total) = (number()?, number()?, number()?, number()?);
-        let device = columns.next()?;
-        // Memory, and images that are always full or repeat another disk, would only be noise.
-        let noise = ["tmpfs", "devtmpfs", "udev", "overlay", "efivarfs", "shm", "none"].contains(&device)
-            || mount.starts_with("/snap/");
-        (mount == "/" || !noise || device == "tmpfs" && used_percent >= NEARLY_FULL_PERCENT).then(|| Self {
-            mount: format!("{mount:.200}"),
-            total_mib: total / 1024,
-            available_mib: available / 1024,
-            used_percent,
-        })
+        let (percent, available, _used, total) = (number()?, number()?, number()?, number()?);
+        Some(Self { source: columns.next()?, total, available, percent, mount: mount.trim_start() })
+    }
+}
+
+impl Disk {
+    fn all<'a>(blocks: impl Iterator<Item = &'a str>, inodes: impl Iterator<Item = &'a str>) -> Vec<Self> {
+        let scarce = inodes.filter_map(Usage::parse).filter(|inodes| inodes.percent >= NEARLY_FULL_PERCENT);
+        let scarce: HashMap<_, _> = scarce.map(|inodes| (inodes.mount, inodes.percent)).collect();
+        let disks = blocks.filter_map(Usage::parse).filter_map(|Usage { source, total, available, percent, mount }| {
+            let disk = Self {
+                mount: format!("{mount:.200}"),
+                total_mib: total / 1024,
+                available_mib: available / 1024,
+                used_percent: percent,
+                inodes_used_percent: scarce.get(mount).copied(),
+            };
+            // Images are always full or repeat another disk, and memory matters only when it runs out.
+            let is_image = ["overlay", "efivarfs"].contains(&source) || mount.starts_with("/snap/");
+            let is_memory = ["tmpfs", "devtmpfs", "udev", "shm", "none"].contains(&source);
+            (mount == "/" || !is_image && (!is_memory || disk.is_nearly_full())).then_some(disk)
+        });
+        let mut disks: Vec<_> = disks.collect();
+        if disks.len() > MOST_DISKS {
+            disks.sort_by_key(|disk| (disk.mount != "/", !disk.is_nearly_full()));
+            disks.truncate(MOST_DISKS);
+        }
+        disks
+    }
+
+    fn is_nearly_full(&self) -> bool {
+        self.used_percent >= NEARLY_FULL_PERCENT || self.inodes_used_percent.is_some()
     }
 }
 

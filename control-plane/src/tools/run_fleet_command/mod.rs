@@ -52,6 +52,7 @@ pub struct RunFleetCommand {
     /// For each server's stdout and stderr; 4000 if omitted.
     max_output_chars: Option<NonZeroUsize>,
     plain_text: Option<bool>,
+    login_shell: Option<bool>,
     /// List every id, even in a group of over 100 that succeeded.
     all_server_ids: Option<bool>,
     label: Option<Label>,
@@ -122,7 +123,12 @@ impl Operation for RunFleetCommand {
             }
             for member in waiting.by_ref().take(concurrency - under_way.len()) {
                 let command = Command { wait: LEAST_WAIT.max(deadline - Instant::now()), ..command.clone() };
-                let start = Start { manner: Manner::AnsweredLater, label, ..Start::new(member.id, command) };
+                let start = Start {
+                    manner: Manner::AnsweredLater,
+                    label,
+                    login_shell: self.login_shell == Some(true),
+                    ..Start::new(member.id, command)
+                };
                 under_way.push(async move { (jobs::start(call, start).await, member) });
             }
             let Some((result, member)) = under_way.next().await else { break };

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::tally::{Member, Stream, Tally};
 use crate::fields::{ExecutionId, ServerId, json_length};
-use crate::tools::output::notes;
+use crate::tools::output::{hint_if_not_found, notes};
 
 const MOST_NAMED: usize = 20;
 const LISTED_OF_MANY: usize = 3;
@@ -179,6 +179,9 @@ impl FleetResult {
                 "Where count is larger than the list of ids, the rest did not fit. Do not run it again for them: the \
                  dashboard's Activity has each server's outcome.",
             ),
+            tally.groups.keys().find_map(|(code, streams)| {
+                hint_if_not_found(Some(*code), streams.as_ref().map_or("", |[_, stderr]| &stderr.0))
+            }),
             (tally.replayed > 0).then_some(&*replayed),
             (still_running.len() < tally.still_running.len()).then_some(&*unlisted),
             (!still_running.is_empty())

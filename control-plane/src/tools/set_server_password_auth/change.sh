@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC2086,SC2016,SC2013,SC2015
+# shellcheck shell=sh disable=SC2034,SC2154,SC2086,SC2016,SC2013,SC2015
 # Puts a block at the top of sshd's configuration, where it wins over drop-ins, and reloads. A watchdog undoes that unless
 # it is confirmed. Set before this script: enabled, seconds, and what sshd.sh and pending.sh set.
 [ -O / ] || refuse server_refused "this needs root, so nothing was changed. Set sudo on the server in Longarm."
@@ -18,33 +18,20 @@ give_up() {
 [ -f "$config" ] || give_up "$config is missing."
 settings=$(effective 2>&1) || give_up "sshd's configuration is not valid as it is: $settings."
 
-# The file and all that it includes.
-files=$config found=$config folders=''
-for _ in 1 2 3 4; do
-    patterns=$(cat $found </dev/null | awk 'tolower($1) == "include" { $1 = ""; gsub(/["\r]/, ""); print }') found=''
-    set -f
-    set -- $patterns
-    set +f
-    for pattern; do
-        case $pattern in /*) ;; *) pattern=/etc/ssh/$pattern ;; esac
-        case $pattern in /etc/ssh/*/*\**) folders="$folders ${pattern%/*}" ;; esac
-        for file in $pattern; do [ ! -f "$file" ] || found="$found $file"; done
-    done
-    files="$files $found"
-done
+list_configs
+configs=${configs:-$config}
 
 forced=/etc/ssh/longarm-no-passwords.conf
 if $enabled; then
     block='PasswordAuthentication yes'
 else
     block=$(printf '%s no\n' PasswordAuthentication KbdInteractiveAuthentication ChallengeResponseAuthentication)
-    needing=$(grep -iE '^\s*AuthenticationMethods\b.*(password|keyboard-interactive)' $files /dev/null | grep -viE '[ =](publickey|any)(\s|$)')
+    needing=$(awk_configs '$1 == "authenticationmethods" && /password|keyboard-interactive/ && !/[ \t](publickey|any)([ \t]|$)/ { print FILENAME ": " $0 }')
     [ -z "$needing" ] || give_up "some logins need a password or a code besides their key, and would be locked out: $needing."
     # A Match block wins over the top of the file, except over an earlier Match block.
-    exceptions=$(awk 'FNR == 1 { inside = 0 } { line = tolower($0); gsub(/[="\r]/, " ", line); split(line, word) }
-        word[1] == "match" { inside = 1 }
-        inside && (word[1] == "include" || word[1] ~ /^(password|kbdinteractive|challengeresponse)authentication$/ && word[2] == "yes") {
-            print FILENAME " line " FNR }' $files)
+    exceptions=$(awk_configs '$1 == "match" { inside = 1 }
+        inside && ($1 == "include" || $1 ~ /^(password|kbdinteractive|challengeresponse|skey)authentication$/ && $2 != "no") {
+            print FILENAME " line " FNR }')
     if [ -n "$exceptions" ]; then
         content=$(printf '%s\n' '# From Longarm. It wins over later Match blocks.' 'Match all' 'PasswordAuthentication no' 'KbdInteractiveAuthentication no')
         [ "$(cat "$forced" 2>/dev/null)" = "$content" ] || echo "$content" >"$forced"
@@ -74,10 +61,15 @@ case $user:$(setting permitrootlogin) in root:no | root:forced*) give_up "after 
 # A reload also applies other people's edits, and no rollback would undo those. sshd writes its pid at each load.
 loaded=$(setting pidfile)
 if [ -n "$listener" ] && [ "$(cat "$loaded" 2>/dev/null)" = "$listener" ]; then
-    for file in $files $folders; do
+    # A folder changes when a file is taken out of it.
+    folders=$(printf '%s\n' "$includes" | sed -n 's|^[^/]|/etc/ssh/&|; s|^\(/etc/ssh/.*\)/[^/]*\*[^/]*$|\1|p')
+    while IFS= read -r file; do
         [ "$file" = "$forced" ] || [ -z "$(find -L "$file" -maxdepth 0 -newer "$loaded" 2>/dev/null)" ] ||
             give_up "$file has changed since sshd last read it, and may decide who gets in. Review it and reload sshd first."
-    done
+    done <<EOT
+$configs
+$folders
+EOT
 fi
 
 # With a socket from systemd, some versions do not survive SIGHUP. With an sshd for each connection, nothing is needed.

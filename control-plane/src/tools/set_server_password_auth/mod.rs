@@ -1,12 +1,13 @@
 use std::time::Duration;
 
 use axum::http::Method;
+use longarm_executor::protocol::Question;
 use longarm_executor::protocol::Stage;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::access::SSHD;
-use crate::access::authorized_keys::AuthorizedKeys;
+use crate::access::authorized_keys::{AuthorizedKeys, Reach};
 use crate::error::{Code, Error, Result};
 use crate::fields::ServerId;
 use crate::gate::Call;
@@ -59,7 +60,7 @@ impl Operation for SetServerPasswordAuth {
 
     async fn perform(self, call: &Call) -> Result<Passwords> {
         let Self { server_id: server, enabled } = self;
-        if !enabled && !AuthorizedKeys::read(&call.naming("read"), server).await?.has_a_persons_key() {
+        if !enabled && !AuthorizedKeys::read(&call.naming("read"), server).await?.has_a_persons_key(Reach::Anywhere) {
             return Err(Code::ServerRefused.with(
                 "the owner has no key of their own for this user, and would be locked out, so nothing was changed. Add \
                  one with add_ssh_key, with no expiry, and have them try it.",
@@ -78,7 +79,11 @@ impl Operation for SetServerPasswordAuth {
         let change = step("").set("seconds", UNDONE_AFTER_SECONDS).then(include_str!("change.sh")).on_a_new_login();
         change.run(call, server, &subject).await?;
 
-        let failure = match once_sshd_is_back(call, server, &subject, || step("confirm")).await {
+        let failure = match once_sshd_is_back(call, server, &subject, || {
+            step("confirm").after_asking_sshd(Question::Methods)
+        })
+        .await
+        {
             Ok(output) => {
                 let password_login = output == b"yes\n";
                 let note = (enabled && !password_login).then_some(

@@ -6,11 +6,19 @@ undo() {
     [ ! -e "$pending/$name" ] || sh "$pending/undo" || [ ! -e "$pending-$name/old" ] ||
         refuse server_refused "It could not be rolled back, since the file has changed again or cannot be replaced; the old one is $pending-$name/old"
 }
+# Set before this is called: enabled, and sshd_said (the ways to log in that this connection was offered).
 confirm() {
+    case "$enabled $sshd_said " in false*' password '* | false*' keyboard-interactive '*)
+        undo
+        refuse server_refused "after the change, sshd still offered these ways to log in: $sshd_said. So it has been rolled back. Look for a Match block, or an option on sshd's command line."
+    esac
     if [ ! -e "$pending/$name" ] || ! mv "$pending" "$pending-$name"; then
         refuse server_refused "a new login came too late, and the server has rolled the change back."
     fi
     rm -rf "$pending-$name"
     settings=$(effective)
-    takes_a_password && echo yes || echo no
+    case " ${sshd_said:-password} " in *' password '* | *' keyboard-interactive '*) ! takes_a_password || { echo yes; return; } ;; esac
+    # A Match block may turn passwords off for Longarm's address alone.
+    strangers=$(connection=$any_connection effective)
+    [ "$strangers" != "$settings" ] && settings=$strangers && takes_a_password && echo yes || echo no
 }

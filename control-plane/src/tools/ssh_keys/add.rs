@@ -1,11 +1,12 @@
 use std::num::NonZeroU32;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::http::Method;
 use chrono::{DateTime, TimeDelta, Utc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{NOT_ASKED, unconfirmed};
 use crate::access::authorized_keys::AuthorizedKeys;
 use crate::access::key_line::KeyLine;
 use crate::error::{Code, Error, Result};
@@ -18,6 +19,8 @@ use crate::tools::output::notes;
 use crate::tools::{Effect, Spec, Tool};
 
 const MOST_PASTED_BYTES: usize = 16 << 10;
+const A_CERTIFICATE: &str =
+    "this is a certificate, which cannot log in from authorized_keys. Give the .pub file without -cert";
 
 /// Let a public key log in as the server's login user. With an expiry, this is temporary access for ssh, scp and rsync.
 /// Never send a private key.
@@ -68,16 +71,19 @@ impl Operation for AddSshKey {
         }
         let add = |keys: &mut AuthorizedKeys| {
             let present =
-                keys.all().find(|(_, line)| line.fingerprint == key.fingerprint && !line.has_only_an_expiry());
-            match present {
-                // An expiry on it could lock its owner out.
-                Some((_, line)) if line.options.is_empty() => {
-                    return Ok((None, Some("It was there already, for good, and stays so.")));
+                keys.all().filter(|(_, line)| line.fingerprint == key.fingerprint && !line.has_only_an_expiry());
+            let present: Vec<_> = present.map(|(path, line)| (keys.reach_of(path), line.options.is_empty())).collect();
+            if present.iter().any(|(_, is_bare)| !is_bare) {
+                return Err(Code::Conflict.with("that key is there already, with restrictions. Remove it first."));
+            }
+            // An expiry on it could lock its owner out.
+            if !present.is_empty() {
+                if ![0, 1].iter().all(|&n| present.iter().any(|(reach, _)| reach[n])) {
+                    return Err(
+                        Code::Conflict.with("that key is there already, for some addresses only. Remove it first.")
+                    );
                 }
-                Some(_) => {
-                    return Err(Code::Conflict.with("that key is there already, with restrictions. Remove it first."));
-                }
-                None => {}
+                return Ok((None, Some("It was there already, for good, and stays so.")));
             }
             let expires_at =
                 self.expires_in_seconds.map(|seconds| keys.clock.now + TimeDelta::seconds(seconds.get().into()));
@@ -87,8 +93,21 @@ impl Operation for AddSshKey {
             keys.add(None, &key.clone().with_options(options.unwrap_or_default()))?;
             Ok((expires_at, None))
         };
-        let ((expires_at, note), AuthorizedKeys { login, .. }) =
-            AuthorizedKeys::change(call, self.server_id, add).await?;
+        let began = Instant::now();
+        let ((expires_at, note), keys) = AuthorizedKeys::change(call, self.server_id, add).await?;
+        let is_accepted = keys.ask_sshd(call, &key).await.map_err(unconfirmed)?;
+        let may_have_expired =
+            self.expires_in_seconds.is_some_and(|seconds| began.elapsed().as_secs() + 1 >= seconds.get().into());
+        if is_accepted == Some(false) && !may_have_expired {
+            let fault = keys.fault_of(&key);
+            let fate = if keys.roll_back(call).await.is_ok() {
+                "Nothing was changed"
+            } else {
+                "Its line could not be taken out again"
+            };
+            return Err(Code::ServerRefused.with(format!("sshd does not accept this key. {fault} {fate}.")));
+        }
+        let login = keys.login;
         let is_private = login.via_agent || login.jump_server_id.is_some();
         let way = is_private.then_some(
             "Longarm reaches this server through a jump host or an agent; you need a way of your own to its address.",
@@ -102,12 +121,18 @@ impl Operation for AddSshKey {
             expires_at,
             ssh_command: format!("ssh {port}{}@{}", login.login_user.replace('$', "\\$"), login.host),
             known_hosts: format!("{name} {}", login.host_key.unwrap_or_default()),
-            note: notes([note, way]),
+            note: notes([note, is_accepted.is_none().then_some(NOT_ASKED), way]),
         })
     }
 }
 
 fn pasted(text: &str) -> Result<KeyLine, String> {
+    // The type's name stands at the start of the encoded key, too.
+    let mut starts =
+        text.split_whitespace().filter_map(|word| data_encoding::BASE64.decode(word.as_bytes().get(..56)?).ok());
+    if starts.any(|start| memchr::memmem::find(&start, b"-cert-v01").is_some()) {
+        return Err(A_CERTIFICATE.to_owned());
+    }
     let mut keys = longarm_executor::keys_in(&text[..text.floor_char_boundary(MOST_PASTED_BYTES)])
         .map_err(|error| error.to_string())?;
     keys.dedup();

@@ -4,7 +4,8 @@ use axum::http::Method;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::access::authorized_keys::AuthorizedKeys;
+use super::{NOT_ASKED, unconfirmed};
+use crate::access::authorized_keys::{AuthorizedKeys, Reach};
 use crate::error::{Code, Error, Result};
 use crate::fields::ServerId;
 use crate::gate::Call;
@@ -26,6 +27,8 @@ pub struct RemoveSshKey {
 pub struct Removed {
     /// How many lines had it.
     removed: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<&'static str>,
 }
 
 impl Tool for RemoveSshKey {
@@ -55,23 +58,36 @@ impl Operation for RemoveSshKey {
         let fingerprint = format!("SHA256:{digest}");
         let remove = |keys: &mut AuthorizedKeys| {
             let refusal = |why: &str| Err(Code::ServerRefused.with(format!("{why} Nothing was changed.")));
-            match keys.all().find(|(_, key)| key.fingerprint == fingerprint) {
+            let key = match keys.all().find(|(_, key)| key.fingerprint == fingerprint) {
                 None => {
                     return refusal("this user has no key with that fingerprint; list_ssh_keys shows those it has.");
                 }
                 Some((_, key)) if keys.is_management_key(&key) => {
                     return refusal("that is the management key, by which Longarm gets in.");
                 }
-                Some(_) => {}
-            }
-            let (had_one, removed) = (keys.has_a_persons_key(), keys.remove(&fingerprint));
-            if had_one && !keys.has_a_persons_key() && keys.takes_a_password != Some(true) {
+                Some((_, key)) => key,
+            };
+            let ways_in =
+                |keys: &AuthorizedKeys| [Reach::Anywhere, Reach::Somewhere].map(|reach| keys.has_a_persons_key(reach));
+            let (before, removed) = (ways_in(keys), keys.remove(&fingerprint));
+            if ways_in(keys) != before && keys.takes_a_password != Some(true) {
                 return refusal(
                     "that is the owner's last key, and no password is known to work for this user. Add another key first.",
                 );
             }
-            Ok(removed)
+            Ok((removed, key))
         };
-        Ok(Removed { removed: AuthorizedKeys::change(call, self.server_id, remove).await?.0 })
+        let ((removed, key), keys) = AuthorizedKeys::change(call, self.server_id, remove).await?;
+        match keys.ask_sshd(call, &key).await.map_err(unconfirmed)? {
+            Some(true) => Err(Code::ServerRefused.with(format!(
+                "the key STILL WORKS. It has been taken out of the key files, but sshd also gets it from {}.",
+                if keys.has_other_source {
+                    "its AuthorizedKeysCommand"
+                } else {
+                    "elsewhere, such as a file that it named at its last reload"
+                }
+            ))),
+            answer => Ok(Removed { removed, note: answer.is_none().then_some(NOT_ASKED) }),
+        }
     }
 }
