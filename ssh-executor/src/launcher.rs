@@ -48,7 +48,7 @@ const RUN: &str = r#"eval "$longarm""#;
 /// It is looked up before it is called, since after an unknown command fish skips what follows `||`.
 pub static LAUNCHER: LazyLock<String> = LazyLock::new(|| {
     let other_shells = format!("command -v shopt >/dev/null || exec /bin/sh -c '{CHOOSE_SHELL}' '{WAIT}; {RUN}'");
-    format!("{other_shells}; shopt -uo posix; eval '{WAIT}'; {RUN}")
+    format!("{other_shells}; shopt -uo posix; unset -f command; eval '{WAIT}'; {RUN}")
 });
 
 /// The ready mark comes from root's shell, so a refusal by sudo is known before anything is sent.

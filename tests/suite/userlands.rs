@@ -54,6 +54,13 @@ async fn files(visit: &Visit) {
         assert_has(&edited.ok(), json!({"old_size": 18, "size": 8, "atomic": atomic}));
         assert_eq!(host.sh(&format!("cat {seen_in}; stat -c '%u:%g %a' {path}")).await, "port 81\n1234:567 4750\n");
     }
+    visit.call("write_file", json!({"path": "conf", "content": "", "owner": "99"})).await.ok();
+    assert_eq!(host.sh("stat -c %u:%g conf").await, "99:567\n");
+    let acl = "getfacl -n shared/f";
+    host.sh("mkdir shared; echo a >shared/f; setfacl -m u:77:r shared/f; setfacl -dm u:88:rw shared").await;
+    let before = host.sh(acl).await;
+    visit.call("write_file", json!({"path": "shared/f", "content": "b"})).await.ok();
+    assert_eq!(host.sh(acl).await, before);
     let long = "é".repeat(100_000);
     let new = json!({"path": "a/b", "content": long, "create_parents": true, "owner": "1234:567", "mode": "640"});
     visit.call("write_file", new).await.ok();

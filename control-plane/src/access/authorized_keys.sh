@@ -34,7 +34,7 @@ fi
 zones=$(date -d @1767225600 +%z && date -d @1782864000 +%z)
 algorithms=$(setting 'pubkeyaccepted[a-z]*') lookup=$(setting authorizedkeyscommand)
 least_rsa=$(setting requiredrsasize) revoked=$(setting revokedkeys)
-[ "${lookup:-none}" = none ] || lookup=yes
+[ "${lookup:-none}$(awk_configs '$1 == "authorizedkeyscommand" && $2 != "none"')" = none ] || lookup=yes
 echo "$(date +%s) ${version:-0.0} $passwords ${algorithms:-unknown} ${lookup:-none} ${least_rsa:-1024}" ${zones:-+0000 +0000}
 
 # The list is text or a KRL. If it cannot be read, sshd refuses every key, Longarm's too.
@@ -58,12 +58,13 @@ $1"
     cat "$1" || exit
 }
 
-# Shows the files that $settings names. Arguments: the words for them, and whether to make the first.
+# Arguments: the words for some files, whether to make the first, and their names, or else those that $settings gives.
 show_files() {
     reach=$1 makes=$2
-    files=$(setting authorizedkeysfile)
+    shift 2
     set -f
-    for file in ${files:-.ssh/authorized_keys .ssh/authorized_keys2}; do
+    [ $# != 0 ] || { files=$(setting authorizedkeysfile); set -- ${files:-.ssh/authorized_keys .ssh/authorized_keys2}; }
+    for file; do
         [ "$file" != none ] || continue
         while true; do
             case $file in
@@ -98,3 +99,19 @@ else
     show_files here $create
     for connection in $others; do settings=$(effective 2>/dev/null) && show_files '' false; done
 fi
+# The samples miss some blocks, and sshd -T loses the spaces in a name. So these are the names in every block that is not
+# about users or groups, and any quoted name outside the blocks.
+named=$(awk_configs '$1 == "match" { inside = 1; is_for_some = / (user|group) / }
+    $1 == "authorizedkeysfile" && !is_for_some {
+        sub(/^[ \t]*[^ \t=]*[ \t=]*/, "", raw)
+        while (match(raw, /^("[^"]*"|\047[^\047]*\047|[^ \t#][^ \t]*)[ \t]*/)) {
+            name = substr(raw, 1, RLENGTH); raw = substr(raw, RLENGTH + 1)
+            sub(/[ \t]*$/, "", name); gsub(/["\047]/, "", name)
+            if (inside || name ~ / /) print name
+        }
+    }')
+while IFS= read -r name; do [ -z "$name" ] || show_files '' false "$name"; done <<EOT
+$named
+EOT
+# Whatever else writes to the pipe stays out of the last file.
+printf '\0'

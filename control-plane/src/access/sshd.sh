@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2034,SC2086,SC2154
+# shellcheck shell=sh disable=SC2059,SC2034,SC2086,SC2154
 # Finds the SSH server among this shell's ancestors. Sets kind (openssh, dropbear or unknown), listener (its pid, unless
 # each connection has its own sshd), sshd (its command line) and user (who logged in).
 user=${SUDO_USER:-$(id -un)} kind=unknown listener='' sshd=sshd pid=$$
@@ -31,14 +31,20 @@ effective() {
 # Sets configs to the files that sshd reads, and includes to the patterns that name them, one a line. Only sshd knows all
 # the ways to spell an Include.
 list_configs() {
-    trace=$(effective -dd 2>&1 >/dev/null | tr -d '\r')
+    # It spells bytes that are not ASCII in octal.
+    trace=$(printf "$(effective -dd 2>&1 >/dev/null | tr -d '\r' | sed -n '/: filename \|: new include /{ s/%/%%/g; p; }')")
     configs=$(printf '%s\n' "$trace" | sed -n 's/^debug2: load_server_config: filename //p')
     includes=$(printf '%s\n' "$trace" | sed -n 's/^debug2: .* line [0-9]*: new include //p')
+    while IFS= read -r file; do
+        [ -e "${file:-/}" ] || refuse server_refused "sshd reads $file, which cannot be found under that name. Nothing was changed."
+    done <<EOT
+$configs
+EOT
 }
-# Runs awk on those files. It finds each line in $0 in lower case, with no quotes, and spaces for equals signs.
+# Runs awk on those files. It finds each line in raw, and in $0 in lower case, with no quotes, and spaces for equals signs.
 awk_configs() {
     printf '%s\n' "$configs" | while IFS= read -r file; do
-        [ ! -f "$file" ] || awk '{ gsub(/["\047\r]/, ""); gsub(/=/, " "); $0 = tolower($0) } '"$1" "$file"
+        [ ! -f "$file" ] || awk '{ sub(/\r$/, ""); raw = $0; gsub(/["\047]/, ""); gsub(/=/, " "); $0 = tolower($0) } '"$1" "$file"
     done
 }
 # Prints one of those, from $settings. Later versions spell the names in mixed case.

@@ -19,15 +19,23 @@ pub async fn ask(handle: &mut Handle<Client>, user: &str, question: &Question) -
         },
         Question::Key(line) => {
             let Ok(key) = line.parse::<PublicKey>() else { return Some(String::new()) };
-            let hash = key.algorithm().is_rsa().then_some(HashAlg::Sha256);
-            match handle.authenticate_publickey_with(user, key, hash, &mut NoSigner).await {
-                Err(Stopped::AskedToSign) => "accepted".to_owned(),
-                Ok(AuthResult::Failure { .. }) => "refused".to_owned(),
-                _ => return None,
-            }
+            if takes(handle, user, key).await? { "accepted" } else { "refused" }.to_owned()
         }
     };
     (!handle.is_closed()).then_some(answer)
+}
+
+async fn takes(handle: &mut Handle<Client>, user: &str, key: PublicKey) -> Option<bool> {
+    // What a server announces for RSA is not always what it is set to take.
+    let has_sha_2 = key.algorithm().is_rsa() && matches!(handle.best_supported_rsa_hash().await, Ok(Some(Some(_))));
+    for hash in if has_sha_2 { &[Some(HashAlg::Sha512), Some(HashAlg::Sha256)][..] } else { &[None] } {
+        match handle.authenticate_publickey_with(user, key.clone(), *hash, &mut NoSigner).await {
+            Err(Stopped::AskedToSign) => return Some(true),
+            Ok(AuthResult::Failure { .. }) => {}
+            _ => return None,
+        }
+    }
+    Some(false)
 }
 
 /// sshd asks for a signature only of a key that it would take (RFC 4252, section 7).

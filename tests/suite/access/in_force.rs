@@ -5,21 +5,26 @@ use serde_json::json;
 
 use super::{KEYS, Laptop, SOMEBODYS_FINGERPRINT, SOMEBODYS_KEY, SPARE_KEY};
 
-const DROP_IN: &str = "/etc/ssh/sshd_config.d/match.conf";
+const DROP_IN: &str = "/etc/ssh/sshd_config.d/büro.conf";
 
 #[tokio::test]
 async fn a_key_goes_into_and_out_of_the_files_that_match_blocks_name() {
-    let blocks = "Match Address 127.0.0.0/8\nAuthorizedKeysFile /etc/ssh/local\nMatch=Address 10.1.*,!10.9.9.9\nAuthorizedKeysFile /etc/ssh/office\n";
-    let visit = Visit::to(SshHost::builder().file(DROP_IN, blocks)).await;
-    let (host, laptop) = (&visit.host, Laptop::with_key("-t ed25519").await);
+    let blocks = "Match Address 127.0.0.0/8\nAuthorizedKeysFile /etc/ssh/local\nMatch=Address 10.1.*,!10.9.9.9\nAuthorizedKeysFile /etc/ssh/office\n\
+        Match Address 10.2.0.0/24,!10.2.0.0\nAuthorizedKeysFile .ssh/absent \"/etc/ssh/k eys\"\n";
+    let visit = Visit::to(
+        SshHost::builder().sshd_setting("PubkeyAcceptedAlgorithms ssh-ed25519,rsa-sha2-512").file(DROP_IN, blocks),
+    )
+    .await;
+    let (host, laptop) = (&visit.host, Laptop::with_key("-t rsa -b 2048").await);
     host.authorize(SPARE_KEY).await;
     host.sh(&format!("cp {KEYS} /etc/ssh/local")).await;
 
     let added = visit.call("add_ssh_key", json!({"public_key": laptop.public_key()})).await.ok();
     assert!(laptop.can_log_in(host, "publickey", "").await && host.read(KEYS).contains("me@laptop"));
     host.write("/etc/ssh/office", laptop.public_key()).await;
+    host.write("/etc/ssh/k eys", laptop.public_key()).await;
 
-    assert_eq!(visit.call("remove_ssh_key", json!({"fingerprint": added["fingerprint"]})).await.ok()["removed"], 3);
+    assert_eq!(visit.call("remove_ssh_key", json!({"fingerprint": added["fingerprint"]})).await.ok()["removed"], 4);
     assert!(!laptop.can_log_in(host, "publickey", "").await && host.read("/etc/ssh/office").is_empty());
 }
 
@@ -98,4 +103,13 @@ async fn a_change_that_sshd_does_not_see_is_rolled_back_and_not_reported_as_pass
 
     assert!(refusal.contains("still offered"), "{refusal}");
     assert_eq!(visit.host.read("/run/ssh/sshd_config"), before);
+}
+
+#[tokio::test]
+async fn passwords_stay_on_if_only_longarms_address_may_use_a_key() {
+    let visit =
+        Visit::to(SshHost::builder().file(DROP_IN, "Match Address *,!127.0.0.1\nPubkeyAuthentication no\n")).await;
+    visit.host.authorize(SPARE_KEY).await;
+    let refusal = visit.call("set_server_password_auth", json!({"enabled": false})).await.error("server_refused");
+    assert!(refusal.contains("PubkeyAuthentication"), "{refusal}");
 }

@@ -138,6 +138,12 @@ async fn login_shell_finds_what_a_login_puts_on_the_path_and_a_miss_names_it() {
         SshHost::builder().file(".profile", format!("{login}\ncase $- in *i*) exec true ;; esac")),
         SshHost::builder().dropbear().busybox().file(".profile", login),
         SshHost::builder().login_shell("/usr/bin/zsh").file(".zshrc", login),
+        SshHost::builder()
+            .file(".bash_profile", "exec zsh -l")
+            .file(".zprofile", "export PATH=~/bin:$PATH NOTE='two\nlines'"),
+        SshHost::builder()
+            .login_shell("/usr/bin/tcsh")
+            .file(".login", "setenv PATH ~/bin:$PATH\nsetenv NOTE 'two\\\nlines'\n"),
     ] {
         let node = "mkdir bin; echo 'echo \"$PWD $NOTE\"; cat' >bin/node-24; chmod +x bin/node-24";
         visit.move_to(host.setup(node)).await;

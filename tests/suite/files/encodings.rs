@@ -34,6 +34,8 @@ async fn text_goes_into_a_file_in_its_own_encoding_or_the_refusal_names_the_caus
     }
     assert!(edit("latin", "the", "茶", json!({"encoding": "latin1"})).await.error("invalid_input").contains("U+8336"));
     assert!(edit("wide", "1", "22", json!({})).await.error("file_error").contains("UTF-16LE"));
+    visit.host.write("sjis", b"\x95\x5c").await;
+    assert!(edit("sjis", "\\", "/", json!({})).await.error("file_error").contains("half of a character"));
     edit("latin", "the", "thé", json!({"encoding": "Latin-1"})).await.ok();
     edit("wide", "a=1", "é=2", json!({"encoding": "UTF-16"})).await.ok();
 

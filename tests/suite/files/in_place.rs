@@ -94,6 +94,15 @@ async fn a_user_can_change_a_file_that_it_may_write_but_not_replace() {
     assert_has(&visit.call("edit_file", edit("/etc/shared")).await.ok(), json!({"atomic": false}));
 
     assert_eq!(visit.host.sh("cat /etc/shared; stat -c ' %u' /etc/shared; ls -A /tmp").await, "new 0\n");
+    let mounted = "cd /home/ubuntu; echo old text >'a b'; chown 1000 'a b'; touch /run/inside
+        unshare -m sh -c 'mount --bind a\\ b /run/inside; echo $$ >/run/container; exec sleep 600' >/dev/null 2>&1 &";
+    visit.host.sh(mounted).await;
+    visit.host.gets_lines("/run/container", 1).await;
+    visit.call("write_file", json!({"path": "./a b", "content": "new", "mode": "400"})).await.ok();
+    assert_eq!(
+        visit.host.sh("cd /proc/$(cat /run/container)/root/run; cat inside; stat -c ' %a' inside").await,
+        "new 400\n"
+    );
     for (path, cause) in
         [("/etc/passwd", "Permission denied"), ("/root/f", "may not look"), ("/etc/passwd/f", "not a directory")]
     {

@@ -101,3 +101,10 @@ async fn a_failure_to_read_is_reported_with_its_cause() {
             .contains("Input/output error")
     );
 }
+
+#[tokio::test]
+async fn what_a_start_up_files_leftover_prints_is_not_taken_for_the_files_content() {
+    let leftover = "command() { :; }; (for _ in 1 2 3 4 5 6; do sleep 0.4; echo update available; done) &";
+    let visit = Visit::to(longarm_tests::SshHost::builder().file("f", "a=1\n").bashrc(leftover)).await;
+    assert_has(&visit.call("read_file", json!({"path": "f"})).await.ok(), json!({"content": "a=1\n", "size": 4}));
+}

@@ -28,12 +28,26 @@ give_old_attributes() {
 give_asked_attributes() {
     if [ -n "$owner" ]; then
         user=${owner%%:*} group=${owner#"$user"} group=${group#:}
-        chown "$owner" "$1" || return
+        # BusyBox would take the part that is left out from the link to the descriptor.
+        inspect "$1" || return
+        case $owner in :*) both=${ids%:*}$owner ;; *:*) both=$owner ;; *) both=$owner:${ids#*:} ;; esac
+        chown "$both" "$1" || return
         [ -n "$(find -L "$1" ${user:+-user $user} ${group:+-group $group})" ] || { echo "the owner did not change" >&2; return 1; }
+        # chown clears the set-user-id bit even if the owner stays.
+        case $old_bits in [1-7]*) inspect "$1" && [ "$ids" != "$old_ids" ] || chmod "$old_bits" "$1" || return ;; esac
     fi
     if [ -n "$mode" ]; then
         chmod "$mode" "$1" && inspect "$1" || return
         [ $((0$bits)) = $((0$mode)) ] || { echo "the mode became $bits" >&2; return 1; }
+    fi
+}
+
+# Whether $path has an ACL or extended attributes, which only GNU's cp can give to another file. $1: whether cp succeeded.
+has_attributes_that_would_be_lost() {
+    if [ "$old_acl" = + ]; then
+        case $(cp --version 2>&1) in *GNU*) ! $1 ;; *) true ;; esac
+    else
+        ! $1 && [ -n "$(getfacl -sp "$path" $open 2>/dev/null; getfattr -m '^(user|trusted|security\.capability)' "$path" 2>/dev/null)" ]
     fi
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
 use super::encoding::{decode_exactly, encode, is_utf_16, marked_utf_16};
+use super::fetch::Fetch;
 use super::replace::{Change, Replaced, line_at, replace};
 use super::write::{Options, Written, write};
 use super::{Encoding, FilePath, MOST_FILE_BYTES, sha256};
@@ -97,14 +98,8 @@ impl Operation for EditFile {
 
 impl EditFile {
     async fn attempt(&self, call: &Call) -> Result<Edited> {
-        let script =
-            self.path.script().set("most", MOST_FILE_BYTES + 1).then("require_readable; exec head -c $most <\"$path\"");
-        let script = script
-            .only_reading()
-            .followed(Next::AtOnce)
-            .within(Duration::from_secs(15))
-            .printing_up_to(MOST_FILE_BYTES + 1);
-        let old = script.run(&call.naming("read"), self.server_id, &self.path.0).await?;
+        let fetch = Fetch { line: 1, offset: 0, most: MOST_FILE_BYTES + 1, next: Next::AtOnce };
+        let old = fetch.from(&call.naming("read"), self.server_id, &self.path).await?.bytes;
         if old.len() > MOST_FILE_BYTES {
             return Err(
                 Code::TooLarge.with("the file has more than 1 MiB, so it was not changed. Use sed or another command.")
@@ -154,12 +149,24 @@ impl EditFile {
                  file's own, such as latin1, or to utf-8 if that byte is a stray."
             )));
         }
-        edit(file).map_err(|error| match error.code {
-            Code::NoMatch if 3 * memchr::memchr_iter(0, file).count() > file.len() => Error {
-                message: error.message + " The file looks like UTF-16: set encoding to utf-16le or utf-16be.",
-                ..error
-            },
-            _ => error,
-        })
+        // In Shift_JIS, GBK and Big5, the second byte of a character may look like ASCII.
+        let splits_a_character =
+            |at: &usize| *at > 0 && file[at - 1] >= 0x80 && matches!(file[*at], b'0'..=b'9' | b'@'..=b'~');
+        if self.encoding.is_none()
+            && let Some(at) = memchr::memmem::find_iter(file, &self.old_text).find(splits_a_character)
+            && str::from_utf8(file).is_err()
+        {
+            return Err(refuse(format!(
+                "the file is not UTF-8, and the match in line {} may be half of a character. Set encoding to the file's own.",
+                line_at(file, at)
+            )));
+        }
+        if self.encoding.is_none() && 3 * memchr::memchr_iter(0, file).count() > file.len() {
+            return Err(refuse(
+                "the file looks like UTF-16. Set encoding to utf-16le or utf-16be, or to utf-8 to edit its bytes."
+                    .into(),
+            ));
+        }
+        edit(file)
     }
 }

@@ -11,17 +11,20 @@ overwrite() {
 write_in_place() {
     [ -r "$path" ] || fail "must be written in place, which needs a copy first, and this user may not read it."
     (true 6<>"$path") || refuse_to_write
+    case $old_bits in [2-7]*)
+        [ -O / ] || case "$old_bits $(id -G) " in [45]*) [ -O "$path" ] ;; *" ${old_ids#*:} "*) [ -O "$path" ] ;; *) false ;; esac ||
+            fail "was not written, since that would clear its set-user-id or set-group-id bit, which this user cannot set again."
+    esac
     umask 077
     copy=$temporary.old
     sum_of "$path" && old_sum=$printed && dd bs=65536 conv=notrunc,fsync <"$path" >"$copy" 2>/dev/null && has_sum "$copy" $old_sum ||
         fail "was not written, since the disk is full: there is no room for a copy of it in ${copy%/*}."
+    inspect "$copy" && old_bytes=$bytes
     # From here on, only SIGKILL can stop it, and that leaves the copy.
     trap '' HUP INT TERM PIPE
-    if give_asked_attributes "$path" && overwrite "$temporary" $size $sum; then
-        # A write by anyone but root clears the set-user-id bit.
-        case $old_bits$mode in 0???) ;; *) [ -n "$owner" ] && [ -z "$mode" ] || chmod "${mode:-$old_bits}" "$path" 2>/dev/null ;; esac
-        return 0
-    fi
+    # A tighter mode comes before the content, and again after it: a write by anyone but root clears the set-user-id bit.
+    give_asked_attributes "$path" && inspect "$path" && mode=$bits && { [ -r "$path" ] && [ -w "$path" ] || chmod u+rw "$path"; } &&
+        overwrite "$temporary" $size $sum && inspect "$path" && { [ $bits = $mode ] || owner='' give_asked_attributes "$path"; } && return
     printf '%s\n' "$said" | grep -v 'records\| copied' >&2
     inspect "$path" && give_old_attributes "$path"
     if has_sum "$path" $old_sum || overwrite "$copy" $old_bytes $old_sum; then fail "was not written, and holds what it did."; fi

@@ -3,6 +3,7 @@
 
 mod edit;
 mod encoding;
+mod fetch;
 mod read;
 mod replace;
 mod window;

@@ -10,10 +10,11 @@ is_mounted() {
     ending=${path##*/} ending=${ending##*[[:space:]\\]}
     found=$(grep -saHF -e "$ending " $tables) || [ -n "$found" ] || return
     while read -r table _ _ root point _; do
-        # Without root, another user's mount can be told only by its name.
-        [ -O / ] || case $path in *"$root") return 0 ;; esac
+        view=${table%/mountinfo:*}/root
+        # Another user's mount can be told only by its name, and a needless write in place costs little.
+        [ -d "$view/" ] || case $root in */"$ending" | *\\[0-9][0-9][0-9]"$ending") return 0 ;; esac
         case $point in *\\*) point=$(printf "$(printf %s "$point" | sed 's/%/%%/g')") ;; esac
-        [ ! "${table%/mountinfo:*}/root$point" -ef "$path" ] || return 0
+        [ ! "$view$point" -ef "$path" ] || return 0
     done <<EOT
 $found
 EOT

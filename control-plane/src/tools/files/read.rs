@@ -2,19 +2,19 @@ use std::num::{NonZeroI64, NonZeroUsize};
 use std::time::Duration;
 
 use axum::http::Method;
-use longarm_executor::protocol::MOST_OUTPUT_CHARS;
+use longarm_executor::protocol::{MOST_OUTPUT_CHARS, Next};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::encoding::{is_utf_16, marked_utf_16};
+use super::fetch::{Fetch, Fetched};
 use super::window::{Part, Selection, Window};
 use super::{Encoding, FilePath};
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::fields::ServerId;
 use crate::gate::Call;
 use crate::limits::Cost;
 use crate::operation::Operation;
-use crate::script::{header, number, unreadable};
 use crate::tokens::Scope;
 use crate::tools::{Effect, Spec, Tool, for_model};
 
@@ -71,30 +71,8 @@ impl Operation for ReadFile {
         let most = most_chars * char::MAX_LEN_UTF8 + 8;
         let line = self.start_line.map_or(1, |line| line.get().clamp(-FURTHEST, FURTHEST));
         let offset = if line < 0 { 1 - most as i64 } else { self.offset.unwrap_or(0).clamp(-FURTHEST, FURTHEST) };
-        let script = self.path.script().set("line", line.max(1)).set("offset", offset).set("most", most);
-        let script = script.then(include_str!("read.sh"));
-        // Only counting lines can take long, so a file that waits for data is given up on soon.
-        let script = script.within(Duration::from_secs(if line > 1 { 60 } else { 15 })).printing_up_to(most + 200);
-        let output = script.only_reading().run(call, self.server_id, &self.path.0).await?;
-
-        let (words, bytes) = header(&output)?;
-        if words.first().is_some_and(|word| word.ends_with(':')) {
-            return Err(
-                Code::FileError.with(format!("the file cannot be read. The server said: {:.400}", words.join(" ")))
-            );
-        }
-        let [size, start] = words[..] else { return Err(unreadable()) };
-        let (size, start) = (number(size)?, number(start)?);
-        // The file may have changed size since it was measured, and those in /sys only claim one.
-        let reached_end = bytes.len() < most && (!bytes.is_empty() || start == 0);
-        let end = start + bytes.len() as u64;
-        let size = if reached_end {
-            end
-        } else if bytes.is_empty() {
-            size
-        } else {
-            size.max(end)
-        };
+        let fetch = Fetch { line: line.max(1), offset, most, next: Next::Perhaps };
+        let Fetched { ref bytes, start, size } = fetch.from(call, self.server_id, &self.path).await?;
         if let Some((asked, marked)) =
             utf_16.zip(marked_utf_16(bytes)).filter(|(asked, marked)| start == 0 && asked != marked)
         {

@@ -98,6 +98,12 @@ fn several(file: &[u8], places: &[usize]) -> Error {
 
 /// Names the line that is most like the first line of `old` which the file lacks.
 fn no_match(file: &[u8], old: &str) -> Error {
+    let without_cr = |text: &[u8]| text.iter().copied().filter(|byte| *byte != b'\r').collect::<Vec<_>>();
+    if old.contains('\n') && memmem::find(&without_cr(file), &without_cr(old.as_bytes())).is_some() {
+        return Code::NoMatch.with(
+            "old_text differs from the file only in its line ends, CRLF or LF, so nothing was changed. Spell them as read_file shows.",
+        );
+    }
     let mut wanted = old.lines().filter(|line| !line.trim().is_empty()).take(50);
     let first = wanted.clone().next().unwrap_or(old);
     let wanted = wanted.find(|line| memmem::find(file, line.as_bytes()).is_none()).unwrap_or(first);

@@ -141,7 +141,7 @@ impl Window<'_> {
     /// Chooses in the decoded text, and finds that part again in the bytes.
     fn choose_in(&self, charset: Charset, wanted: &Selection) -> Choice {
         let skipped = match wanted.starts_anywhere && self.start > 0 {
-            true if is_utf_16(charset) => self.start as usize % 2,
+            _ if is_utf_16(charset) => self.start as usize % 2,
             // Only after a line break is a character known to start.
             true if !charset.is_single_byte() => {
                 memchr::memchr(b'\n', self.bytes).map_or(0, |at| at + 1) % self.bytes.len().max(1)

@@ -67,8 +67,9 @@ sum_of "$temporary" || fail "was not written, since its content could not be che
 
 # Gives the temporary file the old one's attributes, and decides whether a rename would do.
 choose_way() {
+    copied=true
     [ "$atomic" != false ] || way=in_place
-    [ $way = in_place ] || cp --attributes-only --preserve=all --no-preserve=timestamps,links "$path" $open 2>/dev/null
+    [ $way = in_place ] || cp --attributes-only --preserve=all --no-preserve=timestamps,links "$path" $open 2>/dev/null || copied=false
     # One ls for both. It sorts the first name first, and a name may hold a line break.
     listing=$(ls -Lldn "/.$path" $open) && read_listing "$listing" || fail "was not written, since its owner cannot be read."
     old_ids=$ids old_bits=$bits old_acl=$acl old_bytes=$bytes old_links=$links
@@ -80,8 +81,8 @@ choose_way() {
         way=blind
     fi
     read_listing "${listing##*
-}" && { is_as_before || give_old_attributes $open; } && return
-    [ "$atomic" != true ] || fail "was not written, since a new file cannot be given its owner, mode and ACL. Leave atomic out."
+}" && ! has_attributes_that_would_be_lost $copied && { is_as_before || give_old_attributes $open; } && return
+    [ "$atomic" != true ] || fail "was not written, since a new file cannot be given its owner, mode and other attributes. Leave atomic out."
     way=in_place
 }
 replace() {

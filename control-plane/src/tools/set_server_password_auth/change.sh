@@ -8,6 +8,8 @@ for word in $sshd; do
     case $before$word in -f/*) config=/${word#*/} ;; esac
     [ $word = -f ] && before=-f || before=''
 done
+list_configs
+configs=${configs:-$config}
 # A change that is still pending has lost its watchdog, as in a reboot. This login has now proven it.
 [ -z "$(find "$pending" -maxdepth 0 -mmin +2 2>/dev/null)" ] || rm -rf "$pending"
 mkdir -m 700 "$pending" 2>/dev/null || refuse conflict "another change is under way, or /etc/ssh cannot be written. Nothing was changed."
@@ -17,9 +19,6 @@ give_up() {
 }
 [ -f "$config" ] || give_up "$config is missing."
 settings=$(effective 2>&1) || give_up "sshd's configuration is not valid as it is: $settings."
-
-list_configs
-configs=${configs:-$config}
 
 forced=/etc/ssh/longarm-no-passwords.conf
 if $enabled; then
@@ -52,12 +51,14 @@ if [ -n "$exceptions" ]; then
     settings=$(effective -f "$pending/trial" 2>/dev/null)
     [ "$(setting passwordauthentication)" = no ] || give_up "this sshd is too old for its Match blocks to be overruled. Edit them first: $exceptions."
 fi
-settings=$(effective -f "$pending/new" 2>&1) || give_up "sshd would not take the new configuration: $settings."
-if ! $enabled; then
-    [ "$(setting passwordauthentication)$(setting kbdinteractiveauthentication)" = nono ] || give_up "sshd's command line overrules its configuration."
-fi
-[ "$(setting pubkeyauthentication)" = yes ] || give_up "after a reload, sshd would take no keys (PubkeyAuthentication)."
-case $user:$(setting permitrootlogin) in root:no | root:forced*) give_up "after a reload, sshd would not let root in (PermitRootLogin)." ;; esac
+for connection in $any_connection $this_connection; do
+    settings=$(effective -f "$pending/new" 2>&1) || give_up "sshd would not take the new configuration: $settings."
+    if ! $enabled; then
+        [ "$(setting passwordauthentication)$(setting kbdinteractiveauthentication)" = nono ] || give_up "sshd's command line overrules its configuration."
+    fi
+    [ "$(setting pubkeyauthentication)" = yes ] || give_up "after a reload, sshd would take no keys (PubkeyAuthentication)."
+    case $user:$(setting permitrootlogin) in root:no | root:forced*) give_up "after a reload, sshd would not let root in (PermitRootLogin)." ;; esac
+done
 # A reload also applies other people's edits, and no rollback would undo those. sshd writes its pid at each load.
 loaded=$(setting pidfile)
 if [ -n "$listener" ] && [ "$(cat "$loaded" 2>/dev/null)" = "$listener" ]; then

@@ -14,6 +14,9 @@ use crate::operation::Operation;
 use crate::tokens::Scope;
 use crate::tools::{Effect, Spec, Tool};
 
+const OTHER_SOURCE: &str = "sshd now refuses it from Longarm's address. It also asks an AuthorizedKeysCommand, which may still \
+    give this key for other addresses: check that source.";
+
 /// Remove an SSH key of the login user. Sessions that are open stay open.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -87,7 +90,8 @@ impl Operation for RemoveSshKey {
                     "elsewhere, such as a file that it named at its last reload"
                 }
             ))),
-            answer => Ok(Removed { removed, note: answer.is_none().then_some(NOT_ASKED) }),
+            None => Ok(Removed { removed, note: Some(NOT_ASKED) }),
+            Some(false) => Ok(Removed { removed, note: keys.has_other_source.then_some(OTHER_SOURCE) }),
         }
     }
 }
