@@ -19,5 +19,5 @@ size=$5 listed=$5
 [ $listed = 0 ] || most=$((size - offset > most ? most : size > offset ? size - offset : 0))
 echo $size $offset $most
 # dd only seeks. BusyBox's tail cannot, past 4 GiB.
-[ $most = 0 ] || { { [ $offset = 0 ] || dd bs=1 skip=$offset count=0; } && head -c $most; } <"$path" || exit
+[ $most = 0 ] || { { [ $offset = 0 ] || dd bs=1 skip=$offset count=0; } && head -c $most; } <"$path" || fail "cannot be read."
 printf %s $mark
