@@ -2,7 +2,7 @@
 # Ends a command's processes: those of its session, those that write to its pipes, and all their descendants.
 # Arguments: the pid, session and start time of its shell, the boot id, and the inodes of its output pipes.
 # Set before this script: ended_ago, the seconds since that shell exited, or empty.
-known=" $1:$3 " session=$2 started=$3 pipes="pipe:\[(${5:-none}|${6:-none})\]"
+known=" $1:$3 " shell=$1 session=$2 started=$3 pipes="pipe:\[(${5:-none}|${6:-none})\]"
 read -r boot </proc/sys/kernel/random/boot_id && command -v awk >/dev/null || exit 103
 [ "$boot" = "$4" ] || exit 100
 # A session's id cannot be reused while its leader lives, so what started in it before the leader's end is the job's.
@@ -13,7 +13,7 @@ ended=0
 # Ids are reused, so a session counts only while it has a process that is known by its start time or its pipe.
 scan() {
     { ls -l /proc/[0-9]*/fd/[12]; cat /proc/[0-9]*/stat; } 2>/dev/null | {
-        KNOWN=$known PIPES=$pipes awk -v session="$session" -v started="$started" -v ended="$ended" '
+        KNOWN=$known PIPES=$pipes awk -v shell="$shell" -v session="$session" -v started="$started" -v ended="$ended" '
             $1 ~ /^l/ && $NF ~ "^" ENVIRON["PIPES"] "$" { split($(NF - 2), path, "/"); writes[path[3]] }
             $1 ~ /^[0-9]+$/ {
                 p = $1
@@ -30,7 +30,9 @@ scan() {
                 }
                 # Dropbear runs all the commands of a login in one session, so older branches are left alone.
                 # So are the supervisors of background jobs, which share it where there is no setsid.
-                for (p in start) if (proven && sid[p] == session && start[p] + 0 >= started && sid[parent[p]] != session && !(p in supervisor)) ours[p]
+                # Start times count hundredths of a second, so the pid settles a tie.
+                for (p in start) if (start[p] + 0 > started || start[p] + 0 == started && p + 0 >= shell) later[p]
+                for (p in later) if (proven && sid[p] == session && sid[parent[p]] != session && !(p in supervisor)) ours[p]
                 do {
                     more = 0
                     for (p in start) if (!(p in ours) && parent[p] in ours) { ours[p]; more = 1 }
