@@ -1,9 +1,11 @@
 //! What a customer's token reaches: REST and the tools.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use longarm_tests::{Mcp, Person, Reply, Server, SshHost, Token, Visit, text_at};
 use serde_json::{Value, json};
+use tokio::time::{Instant, sleep_until};
 
 use super::{Route, SCOPES, routes};
 use crate::access::{SOMEBODYS_FINGERPRINT, SOMEBODYS_KEY, SPARE_KEY};
@@ -121,7 +123,10 @@ async fn every_customer_route_and_tool_refuses_all_but_the_owner() {
     let routes = routes(&longarm.public).await;
     assert!(tools.iter().all(|tool| routes.iter().any(|route| route.name == *tool)), "every tool is a route too");
 
-    for route in &routes {
+    let began = Instant::now();
+    for (place, route) in routes.iter().enumerate() {
+        // An address may show 50 bad tokens at once, and then one a second. Each route is shown two.
+        sleep_until(began + Duration::from_secs((2 * place as u64).saturating_sub(46))).await;
         let (name, is_tool, (reach, fields)) = (&route.name, tools.contains(&route.name), case(&route.name, server));
         for anonymous in [longarm.public.clone(), longarm.public.with_token(&longarm.operator_token)] {
             let reply = route.call(&anonymous, &server.ids(), &fields).await;
